@@ -126,6 +126,7 @@ fn what_a_class_computes_is_refused_and_what_it_stores_is_shown() {
         "print proxy.value",
         "print table",
         "print point",
+        "print masked[2]",
     ];
     let output = run(directory.path(), "python/overrides.py", "main", &commands);
     for expected in [
@@ -134,6 +135,7 @@ fn what_a_class_computes_is_refused_and_what_it_stores_is_shown() {
         "'Proxy' has its own __getattribute__",
         "$1 = Table({'a': [1, 2]})\n",
         ": x=3>\n",
+        "'MaskedArray' has its own __getitem__",
         "result 2 0 42 3",
     ] {
         assert!(output.contains(expected), "{expected:?} is not in:\n{output}");

@@ -3,6 +3,8 @@
 import os
 import signal
 
+import numpy
+
 
 class Table(dict[str, list[int]]):
     def __getitem__(self, key: str) -> int:  # type: ignore[override]
@@ -30,5 +32,6 @@ class Point:
 table = Table(a=[1, 2])
 proxy = Proxy()
 point = Point()
+masked = numpy.ma.masked_greater(numpy.arange(3), 1)
 os.kill(os.getpid(), signal.SIGUSR1)
 print("result", table["a"], len(table), proxy.value, point.x)

@@ -124,6 +124,8 @@ impl Python<'_> {
         let field = |size| self.number(self.field_address(object, 0), 0, size);
         for name in self.base_names(object)? {
             let array = match name.as_str() {
+                // What lies under its mask is not among its elements.
+                "MaskedArray" => None,
                 "numpy.ndarray" => Some(self.numpy_array(object)?),
                 "cupy._core.core._ndarray_base" | "cupy._ndarray_base" => {
                     (1..=2).find_map(|word| self.cupy_array(object, 8 * word).ok())
