@@ -50,7 +50,7 @@ impl Variable {
 
     /// Whether it is given one place for the whole of optimised code, though it is there for only
     /// some of that. GCC does not follow variables through a GPU's code.
-    pub fn is_untracked(&self) -> bool {
+    pub(crate) fn is_untracked(&self) -> bool {
         self.module.module.arch().is_gpu()
             && self.die.unit.gcc_optimises() == Some(true)
             && self.needs_frame()
@@ -227,6 +227,11 @@ impl Variable {
         if self.is_stale_counter() {
             return Ok(Location::absent(Absence::because(
                 "clang describes a copy of it that the loop does not use",
+            )));
+        }
+        if self.is_untracked() {
+            return Ok(Location::absent(Absence::because(
+                "gcc does not follow variables through optimised GPU code",
             )));
         }
         if frame.is_some_and(Frame::is_waiting_copy) && self.needs_frame() {

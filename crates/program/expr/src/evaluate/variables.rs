@@ -113,12 +113,8 @@ pub(crate) fn stored_value(variable: &Variable, cx: &dyn Context) -> Result<Valu
     let reads_for_types = crate::language::rules(cx.language()).types_depend_on_values();
     match location {
         Ok(location) if location.address().is_some() || !cx.is_dry_run() || reads_for_types => {
-            match location.storage {
-                Storage::Absent(Absence::KnownOnEntry(_)) => {
-                    cx.note(&|| entry_value_note(variable, cx));
-                }
-                Storage::Absent(_) => {}
-                _ => cx.note(&|| untracked_note(variable)),
+            if let Storage::Absent(Absence::KnownOnEntry(_)) = location.storage {
+                cx.note(&|| entry_value_note(variable, cx));
             }
             Ok(Value::located(ty, location))
         }
@@ -169,12 +165,6 @@ fn locate(location: Location, cx: &dyn Context) -> Result<Location> {
         }
         _ => Ok(location),
     }
-}
-
-fn untracked_note(variable: &Variable) -> Option<String> {
-    let note = "gcc does not follow variables through optimised GPU code, so their values may be \
-                wrong here. Build with -O0.";
-    variable.is_untracked().then(|| note.to_owned())
 }
 
 fn entry_value_note(variable: &Variable, cx: &dyn Context) -> Option<String> {

@@ -61,6 +61,7 @@ impl Variable {
             || self.managed_pointer().is_some()
             || self.undescribed_twin(program).is_some()
             || self.is_stale_counter()
+            || self.is_untracked()
             || self.is_yet_to_be_set(pc)
             || self.needs_own_instance()
             || self.second_definition().is_some()
