@@ -240,8 +240,8 @@ impl Hidden {
             // Python loads the runtime with `RTLD_LOCAL`, where `RTLD_NEXT` does not look.
             let hip =
                 [c"libamdhip64.so.7", c"libamdhip64.so.6", c"libamdhip64.so.5", c"libamdhip64.so"];
-            for runtime in [c"libhsa-runtime64.so.1", c"libhsa-runtime64.so"].into_iter().chain(hip)
-            {
+            let others = [c"libhsa-runtime64.so.1", c"libhsa-runtime64.so", c"libgomp.so.1"];
+            for runtime in others.into_iter().chain(hip) {
                 if address.is_null() {
                     let library = dlopen(runtime.as_ptr(), LAZY_IF_LOADED);
                     if !library.is_null() {

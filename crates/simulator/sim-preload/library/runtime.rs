@@ -18,6 +18,9 @@ macro_rules! export {
     )*};
 }
 
+#[cfg(checks)]
+pub(crate) use export;
+
 export! {
     "hipHostRegister" at "hip_4.2" => registered::hip_host_register,
     "hipHostUnregister" at "hip_4.2" => registered::hip_host_unregister,

@@ -60,7 +60,13 @@ fn read_object(device: &Device, object: &CodeObject) -> Option<LoadedModule> {
         CodeSource::HostMemory { address, size } => read(device.memory.program(), *address, *size)?,
         CodeSource::File { path, offset, size } => {
             let directory = PathBuf::from(format!("/proc/{}/cwd", device.program.as_raw_pid()));
-            let file = std::fs::File::open(directory.join(path)).ok()?;
+            // The program may have left the directory from which it loaded a library.
+            let tail = path.strip_prefix(".").unwrap_or(path);
+            let mappings =
+                wb_sys::maps::read(device.program.as_raw_pid() as u32).unwrap_or_default();
+            let mapped = mappings.into_iter().find(|it| it.name.ends_with(tail));
+            let file =
+                std::fs::File::open(mapped.map_or(directory.join(path), |it| it.name)).ok()?;
             read(&file, *offset, size.or(file.metadata().ok()?.len().checked_sub(*offset))?)?
         }
         _ => return None,
@@ -115,6 +121,17 @@ fn declare_variables(loaded: &LoadedModule, checker: &Checker) {
     }
 }
 
+fn gcc_runtime_code(loaded: &LoadedModule) -> Vec<Range<u64>> {
+    let is_runtimes =
+        |name: &str| ["gomp_", "GOMP_", "omp_get_"].iter().any(|it| name.starts_with(it));
+    let functions =
+        loaded.module.symbols().filter(|it| it.is_code() && is_runtimes(&it.linkage_name));
+    functions
+        .map(|it| loaded.relocate(it))
+        .map(|it| it.address..it.address.saturating_add(it.size))
+        .collect()
+}
+
 impl Code {
     /// Reads the kernel's code object, if this is its first launch.
     pub fn facts_of(
@@ -151,7 +168,9 @@ impl Code {
                     .map(|it| [it, address("__ockl_dm_dealloc").unwrap_or(it)]);
                 (name.starts_with("__omp_offloading_") || name.contains("._omp_fn."), heap)
             });
-        LaunchFacts { operation: None, has_own_barrier_rules, heap_functions }
+        let object = if has_own_barrier_rules { known.object_at(kernel) } else { None };
+        let runtime_code = object.map(|it| gcc_runtime_code(&it.module)).unwrap_or_default();
+        LaunchFacts { operation: None, has_own_barrier_rules, heap_functions, runtime_code }
     }
 
     /// Whether the kernel has debug information, and its source can be read.

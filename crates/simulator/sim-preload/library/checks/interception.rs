@@ -106,6 +106,9 @@ unsafe extern "C" fn intercept(
     }
     let mut call = message_with_callers(registers);
     call.function = function as u32;
+    if name == "hsa_memory_allocate" {
+        call.arguments[1] = super::gcc_maps::exact_size(registers[1]);
+    }
     // SAFETY: every argument is an integer or a pointer, and a function ignores those that it does
     // not take. Above a caller's arguments lies more of its stack.
     unsafe {

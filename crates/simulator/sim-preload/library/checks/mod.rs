@@ -1,6 +1,7 @@
 //! The part that only a checked program gets: it tells the device of the runtime's calls, and keeps
 //! the host out of memory that the GPU is using.
 
+mod gcc_maps;
 mod graphs;
 mod guards;
 mod interception;
@@ -17,11 +18,14 @@ unsafe extern "C" {
     safe fn usleep(microseconds: u32) -> c_int;
 }
 
-fn message(arguments: &[u64]) -> CallMessage {
+fn thread_id() -> u32 {
     const SYS_GETTID: i64 = 186;
     // SAFETY: this call takes nothing.
-    let thread = unsafe { c::syscall(SYS_GETTID) } as u32;
-    let mut message = CallMessage { thread, ..CallMessage::default() };
+    unsafe { c::syscall(SYS_GETTID) as u32 }
+}
+
+fn message(arguments: &[u64]) -> CallMessage {
+    let mut message = CallMessage { thread: thread_id(), ..CallMessage::default() };
     message.arguments.iter_mut().zip(arguments).for_each(|(to, from)| *to = *from);
     message
 }

@@ -232,6 +232,10 @@ impl Inspection<'_, '_> {
         let site = self.site_of(stamp);
         let checker = checking.checker;
         let dispatch = self.context.dispatch;
+        let is_runtimes = |pc: u64| dispatch.facts().runtime_code.iter().any(|it| it.contains(&pc));
+        if is_runtimes(site.pc) && is_runtimes(self.op.pc) {
+            return;
+        }
         self.report_between(checking, (FindingKind::Race, site), || {
             let other = match writes {
                 _ if stamp.flags & flag::ATOMIC != 0 => AccessKind::Atomic,

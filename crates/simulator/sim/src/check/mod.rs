@@ -72,6 +72,8 @@ pub struct LaunchFacts {
     pub has_own_barrier_rules: bool,
     /// The addresses of the functions behind `malloc` and `free`.
     pub heap_functions: Option<[u64; 2]>,
+    /// The code of a runtime whose accesses to its own data race with each other by design.
+    pub runtime_code: Vec<std::ops::Range<u64>>,
 }
 
 /// What the checks know of global memory and have reported.
