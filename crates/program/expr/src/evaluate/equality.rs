@@ -6,7 +6,7 @@ use wb_symbols::{Language, MAX_TYPE_DEPTH, RecordKeyword, Type, TypeKind};
 use super::arithmetic::binary;
 use super::members::{base_value, class_name, field_value};
 use crate::builtin::Classify;
-use crate::gpu_types::unwrapped;
+use crate::gpu_types::{plain_type, unwrapped};
 use crate::library::{self, Contents, Items, contents, template_name};
 use crate::syntax::BinaryOp;
 use crate::{Context, Result, Value};
@@ -36,6 +36,12 @@ impl Comparison<'_> {
                 // Iterators are equal if they are at one place, whatever is there.
                 _ => {}
             }
+        }
+        // HIP keeps the axes of a `float4` in a union.
+        if let Some(plain) = plain_type(a.ty()).filter(Classify::is_record)
+            && a.ty().is_same(b.ty())
+        {
+            return self.members(&a.with_type(plain.clone()), &b.with_type(plain));
         }
         if a.ty().is_record() && a.ty().size() != b.ty().size() {
             bail!("Invalid type combination in equality test.");
