@@ -15,6 +15,15 @@ __global__ void late(int *place) {
     asm volatile("v_nop");  // @compared
 }
 
+__global__ void store_and_trap(int *place) {
+    asm volatile("flat_store_dword %0, %1\n s_trap 3" ::"v"(place), "v"(5));
+}
+
+__global__ void loop_on_scc() {
+    asm volatile("s_cmp_eq_u32 0, 0");
+    asm volatile("s_cbranch_scc1 -1");  // @branch
+}
+
 __device__ __attribute__((noinline)) void put(int *place, int value) {
     assert(place != nullptr);
     *place = value;
@@ -52,6 +61,8 @@ int main(int, char **argv) {
     (void)hipMemcpy(data, &first, sizeof first, hipMemcpyHostToDevice);
     if (what == "store") late<<<1, 1>>>(data);
     if (what == "stray") late<<<1, 1>>>(nowhere);
+    if (what == "trap") store_and_trap<<<1, 1>>>(data);
+    if (what == "scc") loop_on_scc<<<1, 1>>>();
     if (what == "spin") start_spinning(data);
     if (what == "crash") crash<<<2, 128>>>(data, nowhere);
     if (what == "assert") crash<<<2, 128>>>(data, nullptr);

@@ -7,6 +7,20 @@ use std::process::Command;
 use crate::support::compile::{compile, hip_target, source_path};
 use crate::{SOURCE, debugger, directory, expect, line, program, support};
 
+/// News of an access comes on time if the queue happens to be suspended just after it. So this plays
+/// the commands until the output shows that it was late, and expects the texts every time.
+#[track_caller]
+fn expect_late(commands: &[&str], texts: &[&str], was_late: impl Fn(&str) -> bool) {
+    let mut output = String::new();
+    for _ in 0..6 {
+        output = expect(&mut debugger(&program(), commands), texts);
+        if was_late(&output) {
+            return;
+        }
+    }
+    panic!("it never stopped where late news would stop it\n{output}");
+}
+
 #[test]
 #[ignore = "needs AMD's library"]
 fn the_self_test_passes_and_leaves_a_report() {
@@ -37,8 +51,9 @@ fn a_fault_reaches_the_runtime_after_detach() {
 #[ignore = "needs AMD's library"]
 fn a_watchpoint_hit_is_late_unless_memory_is_precise() {
     let commands = ["tbreak late", "run store", "watch -l *place", "continue", "continue"];
-    let late = expect(&mut debugger(&program(), &commands), &["New value = 5", "first is 5"]);
-    assert!(!late.contains(&line("first")) && !late.contains(&line("second")), "{late}");
+    expect_late(&commands, &["New value = 5", "first is 5"], |output| {
+        !output.contains(&line("first")) && !output.contains(&line("second"))
+    });
     if ["gfx90a", "gfx94", "gfx12"].iter().any(|name| hip_target().contains(name)) {
         let commands = [&["set amdgpu precise-memory on"], &commands[..]].concat();
         expect(&mut debugger(&program(), &commands), &["New value = 5", &line("first")]);
@@ -49,17 +64,28 @@ fn a_watchpoint_hit_is_late_unless_memory_is_precise() {
 #[ignore = "needs AMD's library"]
 fn a_watchpoint_hit_that_comes_with_a_breakpoint_is_reported() {
     let second = format!("break {}", line("second"));
-    let commands = ["tbreak late", "run store", "watch -l *place", &second, "continue", "continue"];
+    let setting = ["tbreak late", "run store", "watch -l *place", &second];
+    let commands = [&setting[..], &["continue"; 3]].concat();
     let expected = ["New value = 5", "Breakpoint 3, ", &line("second"), "first is 5"];
-    expect(&mut debugger(&program(), &commands), &expected);
+    expect_late(&commands, &expected, |output| !output.contains(&line("first")));
 }
 
 #[test]
 #[ignore = "needs AMD's library"]
 fn a_fault_that_comes_with_a_breakpoint_leaves_the_pc_at_that() {
     let commands = [&format!("break {}", line("second")), "run stray"];
-    let output = expect(&mut debugger(&program(), &commands), &["SIGSEGV"]);
-    assert!(output.contains(&format!(") at {}", line("second"))), "{output}");
+    let at_breakpoint = format!(") at {}", line("second"));
+    expect_late(&commands, &["SIGSEGV"], |output| output.contains(&at_breakpoint));
+}
+
+#[test]
+#[ignore = "needs AMD's library"]
+fn a_watchpoint_hit_that_comes_with_a_signal_is_reported_after_it() {
+    let setting = ["tbreak store_and_trap", "run trap", "watch -l *place"];
+    let commands = [&setting[..], &["continue"; 3]].concat();
+    expect_late(&commands, &["New value = 5", "first is 5"], |output| {
+        output.split_once("SIGTRAP").is_some_and(|(_, rest)| rest.contains("New value = 5"))
+    });
 }
 
 /// Nothing else suspends the queue meanwhile, which is what flushes a card's instruction caches.
@@ -104,6 +130,13 @@ fn scc_is_in_the_register_that_the_processor_has_it_in_and_a_write_halts_nothing
     let write = format!("set {register} = (int) {register}");
     let commands = [&stop, "run store", &print, &write, "continue"];
     expect(&mut debugger(&program(), &commands), &["$1 = [", " SCC ", "first is 5"]);
+}
+
+#[test]
+#[ignore = "needs AMD's library"]
+fn scc_is_in_the_copy_of_a_wave_that_explain_runs() {
+    let commands = [&format!("tbreak {}", line("branch")), "run scc", "explain"];
+    expect(&mut debugger(&program(), &commands), &["Looping for ever"]);
 }
 
 #[test]
