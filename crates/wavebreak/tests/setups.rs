@@ -86,3 +86,14 @@ fn a_gpu_that_cannot_be_debugged_leaves_the_program_to_the_simulator() {
         assert!(session.contains(expected), "{session}");
     }
 }
+
+/// The debugger's process group then has no id.
+#[test]
+fn a_program_runs_in_a_pid_namespace_that_was_entered_from_outside() {
+    let mut command = Command::new("unshare");
+    command.args(["--user", "--map-root-user", "--pid", "--fork", "--mount-proc"]);
+    command.args([env!("CARGO_BIN_EXE_wavebreak"), "-nx", "-batch", "-ex", "run"]);
+    let output = command.args(["--args", "/bin/echo", "inside"]).output().unwrap();
+    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert!(text.contains("inside\n") && text.contains("exited normally"), "{text}");
+}

@@ -15,9 +15,16 @@ pub struct Terminal {
     theirs: Option<(Pid, Termios)>,
 }
 
+fn is_foreground_job() -> bool {
+    // SAFETY: it has no arguments and cannot fail. It gives 0 if the group's leader is outside our
+    // PID namespace, which rustix's wrapper does not allow for.
+    let ours = unsafe { libc::getpgrp() };
+    tcgetpgrp(stdin()).is_ok_and(|foreground| foreground.as_raw_pid() == ours)
+}
+
 impl Terminal {
     pub fn give_to(&mut self, pid: u32) {
-        if self.ours.is_some() || tcgetpgrp(stdin()) != Ok(getpgrp()) {
+        if self.ours.is_some() || !is_foreground_job() {
             return;
         }
         let Ok(group) = getpgid(Pid::from_raw(pid as i32)) else { return };
