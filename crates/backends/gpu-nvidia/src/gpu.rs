@@ -151,6 +151,10 @@ impl Gpu for NvidiaGpu {
         self.0.on_host_breakpoint(address, host)
     }
 
+    fn holds_host(&self) -> bool {
+        self.0.card.as_ref().is_some_and(Card::is_walking_alone)
+    }
+
     fn pause(&mut self) -> TargetResult<()> {
         let is_ready = |card: &&mut Card| matches!(card.phase, Phase::Live | Phase::Saved);
         self.0.card.as_mut().filter(is_ready).map_or(Ok(()), Card::pause)

@@ -82,6 +82,11 @@ impl Walk {
 }
 
 impl Card {
+    /// The driver can hang in moving a warp while the host's threads run.
+    pub fn is_walking_alone(&self) -> bool {
+        self.suspended && self.walk.as_ref().is_some_and(|walk| !walk.told_of_block)
+    }
+
     fn is_barrier(&self, pc: u64) -> bool {
         self.instruction_at(pc).is_some_and(|instruction| instruction.flow(pc) == Flow::Barrier)
     }

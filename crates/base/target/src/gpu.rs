@@ -142,6 +142,12 @@ pub trait Gpu: Target {
         false
     }
 
+    /// Whether the host's threads are to stay stopped for now, though they are meant to run. The
+    /// notifier is ready when that ends.
+    fn holds_host(&self) -> bool {
+        false
+    }
+
     /// The core that a wave is on, and its slot there, if the device tells.
     fn hardware_slot(&self, _wave: ThreadId) -> Option<(u32, u32)> {
         None

@@ -296,42 +296,50 @@ impl Engine {
             self.travel_on();
             return false;
         }
-        let mut batches: BTreeMap<(InferiorId, bool), Vec<Resume>> = BTreeMap::new();
-        for key in self.scheduler.take_queue() {
-            if let Some((is_wave, resume)) = self.release(key) {
-                batches.entry((key.inferior, is_wave)).or_default().push(resume);
-            }
-        }
-        let any = !batches.is_empty();
+        let is_wave = |key: &ThreadKey| self.threads.get(key).is_some_and(|it| it.is_wave());
+        let (waves, hosts): (Vec<_>, Vec<_>) =
+            self.scheduler.take_queue().into_iter().partition(is_wave);
         // A device that must end the program does so before the host can run to its exit.
-        for id in self.scheduler.free_inferiors() {
-            if !batches.contains_key(&(id, true)) {
-                self.unpause_gpu(id);
-            }
-        }
-        for ((id, is_wave), resumes) in batches {
-            let count = resumes.len();
-            tracing::debug!(inferior = id.0, is_wave, count, first = ?resumes[0], "resuming");
+        let mut any = false;
+        for (id, resumes) in self.release_all(waves) {
+            tracing::debug!(inferior = id.0, count = resumes.len(), first = ?resumes[0], "waves go");
             let is_free = self.scheduler.is_free(id);
-            let Ok(process) = self.process_mut(id) else { continue };
-            let result = match &mut process.gpu {
-                Some(gpu) if is_wave => gpu.resume(&resumes, is_free),
-                _ => process.host.resume(&resumes),
-            };
+            let result = self.gpu_mut(id).map_or(Ok(()), |gpu| gpu.resume(&resumes, is_free));
             result.unwrap_or_else(|error| self.warn(error));
+            any = true;
         }
         for id in self.scheduler.free_inferiors() {
             self.unpause_gpu(id);
         }
+        let is_held = |key: &ThreadKey| {
+            self.inferior(key.inferior).is_ok_and(|it| it.gpu().is_some_and(|gpu| gpu.holds_host()))
+        };
+        let (held, hosts) = hosts.into_iter().partition(is_held);
+        self.scheduler.queue_all(held);
+        for (id, resumes) in self.release_all(hosts) {
+            tracing::debug!(inferior = id.0, count = resumes.len(), first = ?resumes[0], "threads go");
+            let result = self.process_mut(id).map_or(Ok(()), |it| it.host.resume(&resumes));
+            result.unwrap_or_else(|error| self.warn(error));
+            any = true;
+        }
         any
     }
 
-    fn release(&mut self, key: ThreadKey) -> Option<(bool, Resume)> {
+    fn release_all(&mut self, keys: Vec<ThreadKey>) -> BTreeMap<InferiorId, Vec<Resume>> {
+        let mut batches: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for key in keys {
+            if let Some(resume) = self.release(key) {
+                batches.entry(key.inferior).or_default().push(resume);
+            }
+        }
+        batches
+    }
+
+    fn release(&mut self, key: ThreadKey) -> Option<Resume> {
         let thread = self
             .threads
             .get(&key)
             .filter(|thread| thread.is_running() && thread.pending.is_none())?;
-        let is_wave = thread.is_wave();
         if self.process(key.inferior).ok()?.vfork == Some(Vfork::HeldParent) {
             return None;
         }
@@ -367,7 +375,7 @@ impl Engine {
         if !thread.noticed {
             self.remove_thread(key, false);
         }
-        Some((is_wave, resume?))
+        resume
     }
 
     /// Gives a stop to the user: at once in non-stop mode, and otherwise when everything else has
