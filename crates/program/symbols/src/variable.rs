@@ -383,8 +383,8 @@ impl Variable {
         let is_foreign = |owner: Function| !owner.is_inlined() && Some(&owner) != region;
         if region.is_some() && self.needs_frame() && self.function().is_some_and(is_foreign) {
             let machine = evaluator.machine;
-            let flang =
-                evaluator.frame.filter(|_| region.and_then(Function::flang_level).is_some());
+            let is_flangs = region.and_then(Function::flang_level).is_some();
+            let flang = if is_flangs { evaluator.frame } else { None };
             let copy = flang.and_then(|frame| self.copy_around_flang_loop(frame, machine));
             let (copy, frame) = copy.ok_or(Error::Absent(Absence::OptimizedOut))?;
             return copy.number(Evaluator::new(machine).in_frame(Some(&frame)));

@@ -45,6 +45,9 @@ impl Engine {
             };
             Some(Selection { frame: frames.windows(2).position(is_call)? + 1, ..innermost })
         });
-        calls.next().filter(|_| calls.next().is_none())
+        match (calls.next(), calls.next()) {
+            (only, None) => only,
+            _ => None,
+        }
     }
 }

@@ -48,7 +48,7 @@ pub(super) fn of_first_thread(variable: &Variable, cx: &dyn Context) -> Option<V
 }
 
 fn has_computed_bounds(ty: &Type) -> bool {
-    std::iter::successors(Some(ty), |ty| ty.target().filter(|_| ty.is_array()))
+    std::iter::successors(Some(ty), |ty| if ty.is_array() { ty.target() } else { None })
         .any(|ty| ty.has_dynamic_length() && !ty.is_string())
 }
 

@@ -163,6 +163,7 @@ unsafe extern "C" fn target(
 }
 
 /// One of a thread's data regions, with the count of ours around it.
+#[repr(C)]
 struct OpenRegion {
     outer: *mut OpenRegion,
     added: usize,

@@ -78,7 +78,7 @@ pub(super) fn polymorphic_data(value: Value, cx: &dyn Context) -> Result<Value> 
 pub(super) fn shown(container: &Value, follows_pointer: bool, cx: &dyn Context) -> Result<Value> {
     let data = polymorphic_data(container.clone(), cx)?;
     let is_pointer = is_pointer(container.ty());
-    let Some(object) = data.ty().target().filter(|_| data.ty().is_pointer()) else {
+    let (Some(object), true) = (data.ty().target(), data.ty().is_pointer()) else {
         return Ok(data);
     };
     if !data.is_true(cx)? {
@@ -118,7 +118,10 @@ pub(super) fn bound_procedure(object: &Value, name: &str, cx: &dyn Context) -> O
 
 /// Whether a `class` argument of this container's type takes a `ty`.
 pub(super) fn accepts(container: &Type, ty: &Type) -> bool {
-    let data = container.fields().first().filter(|_| is_container(container));
+    if !is_container(container) {
+        return false;
+    }
+    let data = container.fields().first();
     let Some(declared) = data.filter(|it| it.ty.is_pointer()).and_then(|it| it.ty.target()) else {
         return false;
     };
