@@ -147,7 +147,8 @@ impl SavedMemory {
             let differs = is_elf && then[ELF_HEADER_SIZE..] != now[ELF_HEADER_SIZE..];
             let has_id = is_elf && then.windows(BUILD_ID_NOTE.len()).any(|it| it == BUILD_ID_NOTE);
             let is_doubtful = !differs && !has_id && file.modified().ok() > written;
-            if is_doubtful {
+            // The runtime's shared memory is there, and every process that uses a GPU writes to it.
+            if is_doubtful && !path.starts_with("/dev") {
                 warnings.push(format!(
                     "{name} is newer than the core file, and may have changed since."
                 ));

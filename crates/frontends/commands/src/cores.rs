@@ -55,7 +55,7 @@ pub fn core_file(debugger: &mut Debugger, name: &str) -> Result {
 fn target_core(debugger: &mut Debugger, names: &str) -> Result {
     match names.split_once(' ') {
         Some((core, dump)) if !file_name(names).exists() && file_name(core).exists() => {
-            debugger.open_core(&file_name(core))?;
+            debugger.show_core(debugger.session.read_core(&file_name(core))?)?;
             debugger.open_core(&file_name(dump.trim()))
         }
         _ => core_file(debugger, names),

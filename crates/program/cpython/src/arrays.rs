@@ -126,6 +126,8 @@ impl Python<'_> {
             let array = match name.as_str() {
                 // What lies under its mask is not among its elements.
                 "MaskedArray" => None,
+                // Its rows are matrices too, so its subscripts are not an array's.
+                "matrix" => None,
                 "numpy.ndarray" => Some(self.numpy_array(object)?),
                 "cupy._core.core._ndarray_base" | "cupy._ndarray_base" => {
                     (1..=2).find_map(|word| self.cupy_array(object, 8 * word).ok())
