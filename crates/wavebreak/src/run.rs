@@ -83,7 +83,7 @@ fn take_seed(option: &str, rest: &mut &[OsString]) -> Option<Result<u64, String>
         "" => rest.split_off_first().map(|next| next.to_string_lossy()).unwrap_or_default(),
         attached => attached.strip_prefix('=')?.into(),
     };
-    Some(wb_sim_device::parse_seed(&text).map_err(|reason| reason + "."))
+    Some(wb_simulated::parse_seed(&text).map_err(|reason| reason + "."))
 }
 
 fn fail(status: u8, message: &str) -> ExitCode {

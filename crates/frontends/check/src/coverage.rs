@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use serde_json::{Value, json};
-use wb_sim_device::journal::Entry;
+use wb_simulated::journal::Entry;
 use wb_target::Omission;
 
 use super::formats::process_json;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGINT, SIGSEGV, SIGTRAP};
 use wb_engine::{Cause, Change, InferiorId};
 use wb_session::{Event, Session, Stop};
-use wb_sim_device::journal::{self, Entry};
+use wb_simulated::journal::{self, Entry};
 use wb_target::{Exit, Problem, Signal};
 
 use super::complain;

@@ -74,9 +74,9 @@ fn start(
     let setup = session.setup_mut();
     setup.environment.insert(FindingKinds::VARIABLE.into(), options.kinds.list().into());
     if let Some(seed) = options.seed {
-        setup.environment.insert(wb_sim_device::SEED_VARIABLE.into(), seed.to_string().into());
+        setup.environment.insert(wb_simulated::SEED_VARIABLE.into(), seed.to_string().into());
     }
-    setup.environment.insert(wb_sim_device::journal::VARIABLE.into(), journal.into());
+    setup.environment.insert(wb_simulated::journal::VARIABLE.into(), journal.into());
     let quoted = shlex::bytes::try_join(arguments.iter().map(|argument| argument.as_bytes()))?;
     setup.arguments = wb_sys::text::from_bytes(&quoted);
     let request =

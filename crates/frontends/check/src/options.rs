@@ -73,7 +73,7 @@ pub fn parse(mut arguments: &[OsString]) -> Result<Option<Options<'_>>, String> 
             "--gpu" => options.gpu = value()?,
             "--format" => options.format = Format::from_name(value()?)?,
             "--seed" => {
-                options.seed = Some(wb_sim_device::parse_seed(value()?).map_err(|it| it + ".")?)
+                options.seed = Some(wb_simulated::parse_seed(value()?).map_err(|it| it + ".")?)
             }
             "--output" => options.output = Some(value()?),
             CTEST_OPTION => {

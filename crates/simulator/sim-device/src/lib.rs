@@ -13,7 +13,6 @@ mod card;
 mod checks;
 pub mod debug;
 mod driver;
-pub mod journal;
 mod layout;
 pub mod loader;
 mod memory;
@@ -40,8 +39,9 @@ pub use notices::REPORT_ARGUMENT;
 use schedule::Scheduler;
 use selection::LoadedFiles;
 pub use selection::{gpu_targets, processor_of_version};
-pub use settings::{SEED_VARIABLE, Settings, like_hardware, parse_cards, parse_seed};
+pub use settings::{Settings, like_hardware, parse_cards};
 pub use wb_sim::APERTURES;
+use wb_simulated::journal;
 
 struct Device {
     program: Pid,

@@ -8,11 +8,10 @@ use std::{env, io};
 use wb_sim_preload::protocol::{DEVICE_PROGRAM_VARIABLE, LIKE_LINUX_VARIABLE};
 
 use crate::card::{Card, MAX_CARDS, simulated_names};
+use wb_simulated::{SEED_VARIABLE, parse_seed};
 
 const CARDS_VARIABLE: &str = "WAVEBREAK_SIM_CARDS";
 const ANNOUNCE_VARIABLE: &str = "WAVEBREAK_SIM_ANNOUNCE";
-
-pub const SEED_VARIABLE: &str = "WAVEBREAK_SIM_SEED";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Settings {
@@ -36,12 +35,6 @@ pub(crate) fn is_like_linux() -> bool {
 pub fn like_hardware() -> bool {
     env::var_os("WAVEBREAK_SIM_LIKE_HARDWARE")
         .is_some_and(|value| !value.is_empty() && value != "0")
-}
-
-pub fn parse_seed(text: &str) -> Result<u64, String> {
-    text.trim()
-        .parse()
-        .map_err(|_| format!("the seed {text:?} is not a whole number from 0 to {}", u64::MAX))
 }
 
 /// Reads a list such as `gfx90a,gfx90a`.

@@ -5,10 +5,10 @@ use crate::settings::Field;
 use crate::table::Table;
 use std::ffi::OsStr;
 use wb_engine::Setup;
+use wb_simulated::SEED_VARIABLE;
 use wb_target::{FindingKind, FindingKinds};
 
 // The simulated device reads this when the program starts.
-const SEED_VARIABLE: &str = "WAVEBREAK_SIM_SEED";
 
 pub fn register(table: &mut Table) {
     table.setting(

@@ -23,10 +23,10 @@ use wb_target::{FindingKinds, HostSignal, Omission};
 use zerocopy::IntoBytes;
 
 use crate::Device;
-use crate::journal::Entry;
 use code::Code;
 use host::Host;
 use launches::{Launch, Launches};
+use wb_simulated::journal::Entry;
 
 pub struct Checks {
     pub checker: Arc<Checker>,

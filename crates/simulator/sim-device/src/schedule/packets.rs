@@ -8,10 +8,10 @@ use wb_target::{AddressSpace, GpuEvent, WatchKind};
 use super::shuffle::Shuffle;
 use super::{Run, State};
 use crate::Device;
-use crate::journal::Entry;
 use crate::queue::aql::{self, DispatchPacket, Progress};
 use crate::queue::sdma::{CopyEngine, Touch};
 use crate::queue::{Queue, QueueError, QueueKind};
+use wb_simulated::journal::Entry;
 
 /// So that a stream of small packets cannot keep the workers and the debugger from the lock.
 const PACKETS_PER_POLL: usize = 64;

@@ -23,7 +23,7 @@ pub enum Entry {
     Omitted(Omission),
 }
 
-pub(crate) struct Journal {
+pub struct Journal {
     file: File,
     /// The program's.
     pid: u32,
