@@ -94,7 +94,9 @@ impl Architecture for Amdgpu {
     }
 
     fn awaited_barrier(&self, wave: &dyn Machine, near: Option<u64>) -> Option<u64> {
-        if amdgpu::is_in_barrier(wave) { near } else { None }
+        // Asking the wave costs a round trip, and most are near no barrier.
+        let barrier = near?;
+        amdgpu::is_in_barrier(wave).then_some(barrier)
     }
 
     fn find_spin(&self, wave: &dyn StoppedWave, _: &mut SpinCache) -> Result<Option<Spin>, String> {
