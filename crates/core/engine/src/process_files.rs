@@ -116,12 +116,21 @@ fn in_root_of(host: &dyn Host, path: &Path) -> PathBuf {
     under(format!("/proc/{}/root", live_thread(host)), path)
 }
 
+/// The working directory of a live process.
+pub(crate) fn directory_of(host: &dyn Host) -> Option<PathBuf> {
+    if !host.is_live() {
+        return None;
+    }
+    std::fs::read_link(format!("/proc/{}/cwd", live_thread(host))).ok()
+}
+
 /// A relative name is from the program's directory, not ours.
 fn from_directory_of(host: &dyn Host, path: &Path) -> PathBuf {
-    if path.is_absolute() || !host.is_live() {
-        return path.to_owned();
+    if path.is_absolute() {
+        path.to_owned()
+    } else {
+        directory_of(host).unwrap_or_default().join(path)
     }
-    std::fs::read_link(format!("/proc/{}/cwd", live_thread(host))).unwrap_or_default().join(path)
 }
 
 /// The ways to the file that a live process has mapped at an address.

@@ -9,6 +9,7 @@ use wb_cpython::{Activation, Call, Python};
 use wb_symbols::{Frame, InterpretedCall, Language, SourceFile, SourcePosition};
 use wb_target::Machine;
 
+use crate::process_files::directory_of;
 use crate::{Engine, Result, Selection, View};
 
 /// A thread's Python calls that are yet to be met in unwinding it.
@@ -27,13 +28,9 @@ fn activations(view: &View) -> wb_cpython::Result<Vec<Activation>> {
 
 fn interpreted(call: Call, view: &View) -> InterpretedCall {
     // Python keeps a script's path as it was given.
-    let directory = view
-        .inferior
-        .live_pid()
-        .and_then(|pid| std::fs::read_link(format!("/proc/{pid}/cwd")).ok());
     let is_relative = !call.file.starts_with(['/', '<']);
-    let directory = if is_relative { directory.map(wb_sys::text::from_os) } else { None };
-    let file = SourceFile::new(&call.file, &directory.unwrap_or_default());
+    let directory = if is_relative { view.inferior.host().and_then(directory_of) } else { None };
+    let file = SourceFile::new(&call.file, &wb_sys::text::from_os(directory.unwrap_or_default()));
     InterpretedCall {
         language: Language::Python,
         address: call.address,
