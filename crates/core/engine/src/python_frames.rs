@@ -51,6 +51,13 @@ fn is_interpreters_own(frame: &Frame) -> bool {
         && (frame.module().is_some_and(wb_cpython::is_named_python) || is_named())
 }
 
+/// Python's own extension modules, such as `ctypes`, have lines where its debug package is installed.
+fn is_glue(frame: &Frame) -> bool {
+    let is_in_standard_module =
+        frame.module().is_some_and(|it| it.module.name().contains("/lib-dynload/"));
+    frame.position().is_none() || is_interpreters_own(frame) || is_in_standard_module
+}
+
 impl PythonCalls {
     /// The frames that follow a native one. It is given each in turn, from the innermost.
     pub fn following(&mut self, frame: &Frame, view: &View) -> Vec<Frame> {
@@ -82,7 +89,7 @@ impl Engine {
         Ok(calls.map(|call| interpreted(call, &view)).collect())
     }
 
-    /// From a level to the outermost Python frame, without the glue that has no lines. `None` if
+    /// From a level to the outermost Python frame, without the glue between. `None` if
     /// the thread is running no Python.
     pub(crate) fn frames_to_python(
         &self,
@@ -94,8 +101,7 @@ impl Engine {
             return None;
         }
         let outer = self.backtrace(selection).take(MOST_UNWOUND).skip(first);
-        let mut frames: Vec<Frame> =
-            outer.filter(|it| it.position().is_some() && !is_interpreters_own(it)).collect();
+        let mut frames: Vec<Frame> = outer.filter(|it| !is_glue(it)).collect();
         frames.truncate(frames.iter().rposition(|frame| frame.interpreted().is_some())? + 1);
         Some(frames)
     }
