@@ -1,5 +1,6 @@
 //! C++ names: demangling, one spelling for each, and matching what a user typed.
 
+mod bounded;
 mod canonical;
 mod pattern;
 
@@ -9,18 +10,14 @@ pub(crate) use pattern::is_transparent;
 
 pub const ANONYMOUS_NAMESPACE: &str = "(anonymous namespace)";
 
-/// Longer names are left mangled: demangling can take time exponential in the length.
-const MAX_MANGLED_LENGTH: usize = 16 << 10;
-
 /// Demangles an Itanium name, leaving out the return type. A version or `@plt` suffix is kept.
 pub fn demangle(linkage_name: &str) -> Option<String> {
-    if !linkage_name.starts_with("_Z") || linkage_name.len() > MAX_MANGLED_LENGTH {
+    if !linkage_name.starts_with("_Z") {
         return None;
     }
     let (mangled, suffix) =
         linkage_name.split_at(linkage_name.find('@').unwrap_or(linkage_name.len()));
-    let options = cpp_demangle::DemangleOptions::new().no_return_type();
-    let name = cpp_demangle::Symbol::new(mangled).ok()?.demangle_with_options(&options).ok()?;
+    let name = bounded::demangle(mangled)?;
     Some(without_internal_namespaces(gnu_spelling(name)) + suffix)
 }
 
