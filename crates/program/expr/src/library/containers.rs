@@ -10,8 +10,8 @@ use crate::value::resolve_generic;
 use crate::{Builtin, Context, Result, Value};
 
 /// A walk along links gives up after this many, since a corrupt list may be a circle.
-const MAX_LINKS: usize = 1 << 24;
-const MAX_TREE_HEIGHT: usize = 200;
+pub(super) const MAX_LINKS: usize = 1 << 24;
+pub(super) const MAX_TREE_HEIGHT: usize = 200;
 
 /// The offsets in the nodes of a red-black tree.
 #[derive(Clone, Copy)]
@@ -22,7 +22,7 @@ pub(super) struct Tree {
     pub header: u64,
 }
 
-const TREE: Tree = Tree { parent: 8, left: 16, right: 24, header: 32 };
+pub(super) const TREE: Tree = Tree { parent: 8, left: 16, right: 24, header: 32 };
 
 pub(super) fn counted(name: &str, count: u64) -> String {
     format!("std::{name} with {count} element{}", if count == 1 { "" } else { "s" })
@@ -165,7 +165,12 @@ pub(super) fn contents<'a>(name: &str, value: &Value, cx: &'a dyn Context) -> Op
             let node = number(value, "_M_node", cx)
                 .or_else(|| number(value, "_M_cur", cx))
                 .filter(|&node| node != 0)?;
-            Some(Contents::Alias(in_node(node, header, &type_argument(value.ty(), 0, cx)?, cx)))
+            // GCC gives a list's iterator no template arguments.
+            let element = type_argument(value.ty(), 0, cx).or_else(|| {
+                let reference = value.ty().nested_types(|own| own == "reference").pop()?.ty;
+                reference.target().cloned().inspect(|it| it.complete_from(cx.program()))
+            })?;
+            Some(Contents::Alias(in_node(node, header, &element, cx)))
         }
         _ => None,
     }

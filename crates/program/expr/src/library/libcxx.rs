@@ -11,13 +11,13 @@ use crate::evaluate::members::class_name;
 use crate::{Builtin, Context, Value};
 
 /// An element follows its node's colour directly, with no padding between.
-const TREE: Tree = Tree { left: 0, right: 8, parent: 16, header: 25 };
+pub(super) const TREE: Tree = Tree { left: 0, right: 8, parent: 16, header: 25 };
 
 pub(super) fn is_from_libcxx(ty: &Type) -> bool {
     class_name(ty).starts_with("std::__1::")
 }
 
-fn word(value: &Value, index: u64, cx: &dyn Context) -> Option<u64> {
+pub(super) fn word(value: &Value, index: u64, cx: &dyn Context) -> Option<u64> {
     Some(value.part(Builtin::UnsignedLong.ty(), 64 * index, None).to_integer(cx).ok()? as u64)
 }
 

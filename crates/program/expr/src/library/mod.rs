@@ -3,6 +3,7 @@
 
 mod containers;
 mod gpu_libraries;
+mod iterators;
 mod libcxx;
 mod methods;
 mod wrappers;
@@ -75,6 +76,9 @@ pub fn contents<'a>(value: &Value, cx: &'a dyn Context) -> Option<Contents<'a>> 
     let name = template_name(value.ty())?;
     if gpu_libraries::template_name(value.ty().bare().name()?).is_some() {
         return gpu_libraries::contents(name, value, cx);
+    }
+    if let Some(element) = iterators::element(name, value, cx) {
+        return Some(Contents::Alias(element));
     }
     let library =
         if libcxx::is_from_libcxx(value.ty()) { libcxx::contents } else { containers::contents };
