@@ -1,5 +1,5 @@
 //! Clang describes a function's static and shared variables as if they were all in its outermost
-//! block. Where two have one name, only the source tells which is in scope.
+//! block. Where another has the same name, only the source tells which is in scope.
 
 use gimli::constants::*;
 
@@ -22,6 +22,11 @@ pub(crate) fn in_scope(
             Some(Entity::Ambiguous(names.collect()))
         }
     }
+}
+
+/// Whether a function's variable is in scope at `here`. `None` if the source does not settle it.
+pub(crate) fn is_in_scope(variable: &Die, here: Option<SourcePosition>) -> Option<bool> {
+    Some(innermost(std::slice::from_ref(variable), here)?.is_some())
 }
 
 /// The function's own line, even if `pc` is in code that it has inlined.

@@ -19,6 +19,7 @@ use crate::{Function, Language, LoadedModule, Program, SourceFile, Symbol, Type,
 
 /// How many `using` directives and aliases one look-up follows in a row.
 const MAX_IMPORT_DEPTH: usize = 16;
+const MAX_BASE_DEPTH: usize = 8;
 const MAX_ENCLOSING_SCOPES: usize = 64;
 
 #[derive(Clone, Debug)]
@@ -159,6 +160,20 @@ pub(crate) fn indexed<'a>(
         };
         pattern.matches(&qualified).then_some((entry.kind, die))
     })
+}
+
+/// Whether a function's static variable hides what has its name outside the function.
+#[derive(PartialEq, Eq)]
+enum Standing {
+    Visible,
+    OutOfScope,
+    Unknown,
+}
+
+fn has_member(class: &Type, name: &str, depth: usize) -> bool {
+    class.fields().iter().any(|field| field.name == name)
+        || depth < MAX_BASE_DEPTH
+            && class.bases().iter().any(|base| has_member(&base.ty, name, depth + 1))
 }
 
 struct Declared {
@@ -348,6 +363,7 @@ impl LexicalScope {
         let Some(module) = &self.module else { return Vec::new() };
         let mut own: Vec<_> =
             self.blocks.iter().flat_map(|block| block_variables(module, block)).collect();
+        own.retain(|variable| self.standing_of(variable) != Standing::OutOfScope);
         if let Some(visibility) = self.visibility() {
             own.retain(|variable| visibility.admits(&variable.die));
         }
@@ -377,6 +393,53 @@ impl LexicalScope {
 
     /// A name declared in the function's blocks.
     pub fn local(&self, name: &str, domain: Domain) -> Option<Entity> {
+        self.in_blocks(name, domain, Some(self))
+    }
+
+    /// The same for `FUNCTION::NAME`, which reaches the static variables of every block.
+    pub fn member_of_function(&self, name: &str, domain: Domain) -> Option<Entity> {
+        self.in_blocks(name, domain, None)
+    }
+
+    /// What to do about a static variable that Clang may have taken out of its block.
+    fn standing_of(&self, variable: &Variable) -> Standing {
+        let die = &variable.die;
+        let (Some(function), Some(pc)) = (self.blocks.last(), self.pc) else {
+            return Standing::Visible;
+        };
+        let may_be_hoisted = die.tag() == DW_TAG_variable
+            && die.parent().is_some_and(|parent| parent.tag() == DW_TAG_subprogram)
+            && !variable.needs_frame()
+            && die.unit.is_from_clang()
+            && die.language() != Language::Fortran;
+        if !may_be_hoisted || !self.has_outer_namesake(variable) {
+            return Standing::Visible;
+        }
+        let here = crate::hoisted::position_in(variable.module(), function, pc);
+        match crate::hoisted::is_in_scope(die, here) {
+            Some(true) => Standing::Visible,
+            Some(false) => Standing::OutOfScope,
+            None => Standing::Unknown,
+        }
+    }
+
+    /// Whether the name would mean a member or another variable of this file, but for `variable`.
+    fn has_outer_namesake(&self, variable: &Variable) -> bool {
+        let name = variable.name();
+        let is_ours = |other: &Variable| {
+            other.module() == variable.module()
+                && (other.is_external() || other.die.unit.index == variable.die.unit.index)
+                && other.die != variable.die
+        };
+        self.classes().iter().any(|class| has_member(class, &name, 0))
+            || matches!(
+                self.search(&name, Domain::Ordinary, None),
+                Some(Entity::Variable(other)) if is_ours(&other)
+            )
+    }
+
+    /// `place` is where the name is used, if static variables are to keep to their blocks.
+    fn in_blocks(&self, name: &str, domain: Domain, place: Option<&Self>) -> Option<Entity> {
         if self.language() == Some(Language::Fortran) && domain == Domain::Ordinary {
             return self.fortran_local(name);
         }
@@ -413,6 +476,17 @@ impl LexicalScope {
                     match crate::hoisted::in_scope(module, block, namesakes, pc) {
                         None => entries.retain(|die| !named(die)),
                         found => return found,
+                    }
+                } else if let (Some(only), Some(place)) = (namesakes.pop(), place) {
+                    let line = only.declared_at().map_or(0, |at| at.line);
+                    match place.standing_of(&Variable::new(module, only)) {
+                        Standing::Visible => {}
+                        Standing::OutOfScope => entries.retain(|die| !named(die)),
+                        Standing::Unknown => {
+                            let outer = "that outside the function".to_owned();
+                            let names = vec![format!("that of line {line}"), outer];
+                            return Some(Entity::Ambiguous(names));
+                        }
                     }
                 }
             }
@@ -479,7 +553,7 @@ impl LexicalScope {
         if blocks.is_empty() {
             return None;
         }
-        Self { blocks, ..self.clone() }.local(name, domain)
+        Self { blocks, ..self.clone() }.in_blocks(name, domain, Some(self))
     }
 
     /// A name, perhaps qualified, that is declared outside functions. It is looked for in the

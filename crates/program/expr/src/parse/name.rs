@@ -331,8 +331,9 @@ impl<'t> Parser<'t, '_> {
     }
 
     fn inside(&self, outer: &Meaning, name: &str, domain: Domain) -> Option<Meaning> {
-        let in_function =
-            |function: &Function| self.cx.program().function_scope(function).local(name, domain);
+        let in_function = |function: &Function| {
+            self.cx.program().function_scope(function).member_of_function(name, domain)
+        };
         let entity = match outer {
             Meaning::Entity(Entity::Type(ty)) => return self.in_type(ty, name, domain),
             Meaning::Entity(Entity::Namespace(namespace)) => {
