@@ -241,7 +241,13 @@ impl Function {
             .and_then(|die| die.address(DW_AT_entry_pc))
             .map(|pc| self.module.to_runtime(pc));
         let stated = stated.filter(|entry| ranges.iter().any(|range| range.contains(entry)));
-        stated.or(ranges.first().map(|range| range.start)).unwrap_or(0)
+        let entry = stated.or(ranges.first().map(|range| range.start)).unwrap_or(0);
+        if !self.is_inlined() {
+            return entry;
+        }
+        // Clang starts a call at the top of a loop in the padding above it, which runs only once.
+        let aligned = self.module.module.processor().end_of_padding(&self.module, entry);
+        aligned.filter(|end| ranges.iter().any(|range| range.contains(end))).unwrap_or(entry)
     }
 
     /// The first address at which the arguments can be read.

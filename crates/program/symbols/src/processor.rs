@@ -164,6 +164,11 @@ pub(crate) trait Processor {
         (address, 0)
     }
 
+    /// The end of the padding that aligns a loop, if such padding starts at an address.
+    fn end_of_padding(&self, _module: &LoadedModule, _address: u64) -> Option<u64> {
+        None
+    }
+
     /// The file addresses of a function's barriers, where the compiler may move code across them.
     fn barriers_in(&self, _module: &Module, _function: &Symbol) -> Arc<[u64]> {
         Arc::default()

@@ -10,7 +10,8 @@ use wb_sys::text::to_path;
 
 use crate::dwarf::Die;
 use crate::dwarf::lines::Row;
-use crate::function::blocks_at;
+use crate::function::{blocks_at, is_function_tag};
+use crate::inlined_calls::rows_of_calls;
 use crate::{Function, LoadedModule, Program};
 
 /// Two are equal when they have the same full path.
@@ -169,6 +170,8 @@ struct Candidate {
     unit: Die,
     row: Row,
     position: SourcePosition,
+    /// The inlined call that the row was made for, where the line table has none.
+    call: Option<Die>,
 }
 
 impl Candidate {
@@ -284,12 +287,17 @@ impl LoadedModule {
         for unit in self.units_with_file(suffix) {
             let files = unit.dwarf.files(&unit.unit).all();
             let wanted: Vec<bool> = files.iter().map(wanted).collect();
-            let in_file = |row: &&Row| {
+            let in_file = |row: &Row| {
                 row.is_statement
                     && row.line >= line.max(1)
                     && wanted.get(row.file as usize) == Some(&true)
             };
-            for &row in unit.dwarf.lines(&unit.unit).rows.iter().filter(in_file) {
+            let lines = unit.dwarf.lines(&unit.unit);
+            let own = lines.rows.iter().copied().filter(in_file);
+            let nearest = own.clone().map(|row| row.line).min().unwrap_or(u32::MAX);
+            let calls = rows_of_calls(self, &unit, |row| in_file(row) && row.line <= nearest);
+            let calls = calls.into_iter().map(|(row, call)| (row, Some(call)));
+            for (row, call) in own.map(|row| (row, None)).chain(calls) {
                 let best_line = best.first().map_or(u32::MAX, |candidate| candidate.row.line);
                 if row.line > best_line || self.is_in_kernel_stub(&unit, row.address) {
                     continue;
@@ -299,7 +307,13 @@ impl LoadedModule {
                 }
                 let position =
                     SourcePosition { file: files[row.file as usize].clone(), line: row.line };
-                best.push(Candidate { module: self.clone(), unit: unit.clone(), row, position });
+                best.push(Candidate {
+                    module: self.clone(),
+                    unit: unit.clone(),
+                    row,
+                    position,
+                    call,
+                });
             }
         }
     }
@@ -341,15 +355,27 @@ fn breakpoint_locations(mut candidates: Vec<Candidate>) -> Vec<CodeLocation> {
     // In Fortran a line of the body may have rows in the prologue too, which come first.
     candidates.retain(|candidate| !candidate.opens_fortran_construct());
     candidates.sort_by_cached_key(Candidate::is_in_fortran_prologue);
-    for Candidate { module, unit, row, position } in candidates {
-        let (address, callees) = module.module.processor().stop_for_row(
+    let mut with_own_rows = HashSet::new();
+    for Candidate { module, unit, row, position, call } in candidates {
+        let (address, mut callees) = module.module.processor().stop_for_row(
             &module,
             module.to_runtime(row.address),
             &position,
         );
         let blocks = blocks_at(&module, address);
-        let per_function =
-            blocks.split_inclusive(|block| crate::function::is_function_tag(block.tag()));
+        let functions: Vec<_> = blocks.iter().filter(|it| is_function_tag(it.tag())).collect();
+        if let Some(call) = &call {
+            let Some(depth) = functions.iter().position(|&it| it == call) else { continue };
+            callees = depth + 1;
+        }
+        let caller = functions.get(callees).map(|it| it.key());
+        let caller = (Arc::as_ptr(&module.module), module.bias, caller);
+        if call.is_none() {
+            with_own_rows.insert(caller);
+        } else if with_own_rows.contains(&caller) {
+            continue;
+        }
+        let per_function = blocks.split_inclusive(|block| is_function_tag(block.tag()));
         let mut around = per_function.skip(callees).flatten();
         let block = around.find(|block| crate::scope::declares_something(block)).unwrap_or(&unit);
         if !seen.insert((Arc::as_ptr(&module.module), module.bias, block.key())) {

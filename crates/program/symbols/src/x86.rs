@@ -25,6 +25,14 @@ impl Processor for X86 {
         Ok(apply_row(&row, canonical_frame_address(&row, site, machine)?, site, machine))
     }
 
+    fn end_of_padding(&self, module: &LoadedModule, address: u64) -> Option<u64> {
+        let bytes = module.module.bytes_from(module.to_file(address))?;
+        let opcode = bytes.iter().position(|byte| !matches!(byte, 0x66 | 0x2e))?;
+        matches!(bytes[opcode..], [0x90, ..] | [0x0f, 0x1f, ..]).then_some(())?;
+        let row = module.row_at(address)?.range;
+        (row.start < address && row.end % 16 == 0).then_some(row.end)
+    }
+
     fn caller_stack_pointer(&self, cfa: Address, _: &dyn Machine) -> Option<(RegisterId, u64)> {
         Some((x86::RSP, cfa.offset))
     }

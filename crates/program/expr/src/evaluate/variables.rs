@@ -101,6 +101,7 @@ pub(crate) fn stored_value(variable: &Variable, cx: &dyn Context) -> Result<Valu
     }
     if let Ok(Some(frame)) = &frame {
         cx.note(&|| variable.needs_frame().then(|| inactive_lane_note(frame, cx))?);
+        cx.note(&|| early_code_note(variable, frame));
     }
     let location = frame.and_then(|frame| {
         match variable.location(cx.program(), frame.as_ref(), cx.machine())? {
@@ -172,6 +173,12 @@ fn entry_value_note(variable: &Variable, cx: &dyn Context) -> Option<String> {
     let cx = &Overlay::with_options(cx, &options);
     let text = crate::format_plain(&entry_value(variable, cx).ok()?, cx).ok()?;
     Some(format!("{}@entry, the value that was passed, is {text}.", variable.name()))
+}
+
+fn early_code_note(variable: &Variable, frame: &Frame) -> Option<String> {
+    let line = variable.assignment_ahead_of(frame.lookup_pc())?;
+    let name = variable.name();
+    Some(format!("the compiler put this code before line {line}, which may yet change {name}."))
 }
 
 /// Where the lanes of a wave share one pc, one that sits out this code still seems to be in it.
