@@ -12,7 +12,10 @@ const MAX_MANGLED_LENGTH: usize = 16 << 10;
 const MAX_TEXT_LENGTH: usize = 1 << 20;
 /// Up to this depth backtracking costs little, and nearly every name is within it.
 const SHALLOW: u32 = 32;
-/// For a deeper name. A sound one needs about a thousandth of it.
+/// Each `new` or `delete` in an expression doubles the work, in a single level of depth.
+const DOUBLING_CODES: [&str; 4] = ["nw", "na", "dl", "da"];
+const FEW_DOUBLINGS: usize = 8;
+/// For any other name. A sound one needs about a thousandth of it.
 const PATIENCE: Duration = Duration::from_secs(1);
 /// The parser cannot be stopped, so no more than this many are left running.
 const MAX_ABANDONED: usize = 2;
@@ -23,6 +26,10 @@ static ABANDONED: Mutex<Vec<(String, std::thread::JoinHandle<()>)>> = Mutex::new
 pub(super) fn demangle(mangled: &str) -> Option<String> {
     if mangled.len() > MAX_MANGLED_LENGTH {
         return None;
+    }
+    let doublings: usize = DOUBLING_CODES.iter().map(|code| mangled.matches(code).count()).sum();
+    if doublings > FEW_DOUBLINGS {
+        return demangle_deep(mangled);
     }
     match Symbol::new_with_options(mangled, &ParseOptions::default().recursion_limit(SHALLOW)) {
         Ok(symbol) => text_of(&symbol),
@@ -78,6 +85,13 @@ mod tests {
         assert_eq!(demangle(&unclosed), None);
         let text = format!("f({}int>{})", "std::allocator<".repeat(14), " >".repeat(13));
         assert_eq!(demangle(&(unclosed + &"E".repeat(14))), Some(text));
+    }
+
+    #[test]
+    fn a_name_that_would_take_days_is_given_up_and_others_are_still_demangled() {
+        assert_eq!(demangle(&format!("_Z1aDT{}", "nw".repeat(45))), None);
+        let word = "data".repeat(10);
+        assert_eq!(demangle(&format!("_Z40{word}v")), Some(word + "()"));
     }
 
     #[test]
