@@ -8,7 +8,7 @@ _wavebreak() {
         --gpu:*) words="auto sim amd nvidia none" files="" ;;
         -i:* | --interpreter:*) words="console dap mi mi2 mi3 mi4" files="" ;;
         --format:*) words="text json sarif" files="" ;;
-        -p:* | --pid:*) words=$(cd /proc && echo [0-9]*) files="" ;;
+        -p:* | --pid:* | --job:*) words=$(cd /proc && echo [0-9]*) files="" ;;
         *:-*:run) words="--core --gpu --help --seed" files="" ;;
         *:-*:doctor) words="--gpu --help --self-test" files="" ;;
         *:-*:check)
@@ -19,7 +19,7 @@ _wavebreak() {
         *:-*:*)
             words="--args -batch -batch-silent --cd --configuration --core --directory -ex --gpu --help -iex
                    --interpreter -ix -nh --no-escape-args -nx --pid --quiet -return-child-result --seed --symbols
-                   --tty -tui --version -x"
+                   --job --launcher --slurm-job --tty -tui --version -x"
             files=""
             ;;
         *) ((COMP_CWORD == 1)) && words="check doctor run" ;;

@@ -14,7 +14,7 @@ const STACK_SIZE: usize = 512 << 20;
 
 pub fn main(arguments: Vec<OsString>) -> ExitCode {
     let text = match wb_cli::parse_options(arguments) {
-        Ok(Request::Debug(options)) => return on_large_stack(move || debug(&options)),
+        Ok(Request::Debug(options)) => return on_large_stack(move || debug(*options)),
         Ok(Request::Help) => wb_cli::USAGE.to_owned(),
         Ok(Request::Version) => {
             format!(
@@ -58,7 +58,9 @@ pub fn session_with(gpu: Option<&str>, tracer: wb_host::Tracer) -> Result<Sessio
     Ok(Session::new(engine.map_err(|error| error.to_string())?, wb_spin::find_spin))
 }
 
-fn debug(options: &Options) -> Result<ExitCode, String> {
+fn debug(mut options: Options) -> Result<ExitCode, String> {
+    let plan = crate::job::plan(&mut options)?;
+    let options = &options;
     let session = session(options.gpu.as_deref())?;
     let table = wb_dialects::command_table();
     let status = match options.interpreter.as_deref() {
@@ -67,7 +69,13 @@ fn debug(options: &Options) -> Result<ExitCode, String> {
             debugger.screen.painter =
                 wb_cli::can_edit(options).then(|| Box::<wb_tui::FullScreen>::default() as _);
             wb_mi::offer(&mut debugger);
+            if let Some(plan) = plan {
+                wb_job::lead(&mut debugger, plan, crate::job::gpu_for_agents(options));
+            }
             wb_cli::run(debugger, options)
+        }
+        Some(other) if plan.is_some() => {
+            return Err(format!("a job is debugged from the console, not through `{other}'"));
         }
         Some(name @ ("mi" | "mi2" | "mi3" | "mi4")) => {
             let prepare = |debugger: &mut Debugger| {

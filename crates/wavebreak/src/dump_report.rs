@@ -41,6 +41,7 @@ pub fn arrange(environment: &mut BTreeMap<OsString, OsString>) -> std::io::Resul
 
 pub fn main(_: &[OsString]) -> ExitCode {
     crate::fault_report::with_quiet_debugger("nvidia", |debugger| {
+        let _saving = crate::rank_cores::Saving::begin();
         let mut dump = tempfile::NamedTempFile::new()?;
         std::io::copy(&mut std::io::stdin(), &mut dump)?;
         report(debugger, dump.path())?;

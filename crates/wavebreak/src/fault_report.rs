@@ -49,6 +49,7 @@ fn report(
     block: [u32; 3],
     thread: [u32; 3],
 ) -> Result {
+    let _saving = crate::rank_cores::Saving::begin();
     debugger.session.attach(pid)?;
     debugger.show_events();
     let search = debugger.session.find_work_item(Some(block), Some(thread))?;

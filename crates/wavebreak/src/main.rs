@@ -14,6 +14,8 @@ mod doctor;
 mod dump_report;
 mod fault_report;
 mod gpu_choice;
+mod job;
+mod rank_cores;
 mod run;
 mod self_test;
 
@@ -58,6 +60,7 @@ fn main() -> ExitCode {
         Some(b"run") => run::main,
         Some(b"check") => check,
         Some(b"doctor") => doctor::main,
+        Some(argument) if argument == wb_job::ARGUMENT.as_bytes() => job::play_part,
         Some(argument) if argument == wb_sim_device::REPORT_ARGUMENT.as_bytes() => {
             fault_report::main
         }

@@ -14,7 +14,8 @@ const USAGE: &str = "Usage: wavebreak run [--gpu=sim:ARCH,...] [--seed N] [--cor
                      [ARGUMENT...]
 Runs PROGRAM with no debugger, and exits as it does: HIP on a simulated AMD GPU, CUDA on the card.
 A seed shuffles the order of the waves, the same way for the same N.
-If a kernel faults, its source line and backtrace are shown, and with --core a core file is left.";
+If a kernel faults, its source line and backtrace are shown, and with --core a core file is left.
+Under a launcher of several ranks, that is FILE.RANK.";
 
 // As a shell reports them.
 const BAD_USAGE: u8 = 2;
@@ -36,7 +37,7 @@ pub fn main(mut arguments: &[OsString]) -> ExitCode {
                 Err(reason) => return fail(BAD_USAGE, &reason),
             },
             _ if let Some(Ok(path)) = argument.strip_prefix("--core=").map(std::path::absolute) => {
-                core = Some(path)
+                core = Some(crate::rank_cores::path_for_rank(path))
             }
             ("--", _) => break,
             ("-h" | "--help", _) => return crate::print(&format!("{USAGE}\n")),

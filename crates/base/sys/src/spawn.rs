@@ -104,3 +104,11 @@ impl Spawn<'_> {
         }
     }
 }
+
+/// Has the command sent SIGTERM when the thread that starts it ends, however that comes about.
+pub fn end_with_this_thread(command: &mut std::process::Command) {
+    use rustix::process::{Signal, set_parent_process_death_signal};
+    use std::os::unix::process::CommandExt;
+    // SAFETY: the closure makes one system call, and neither allocates nor locks.
+    unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::TERM))?)) };
+}

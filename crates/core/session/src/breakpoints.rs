@@ -155,6 +155,10 @@ impl Session {
         self.add_drafted(draft)
     }
 
+    pub fn set_last_breakpoint_number(&mut self, number: u32) {
+        self.engine.set_last_breakpoint_number(number);
+    }
+
     pub fn change_breakpoint(&mut self, number: u32, change: BreakpointChange) -> Result {
         let engine = &mut self.engine;
         match change {

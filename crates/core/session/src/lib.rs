@@ -35,7 +35,7 @@ pub use execution::{Direction, JumpTarget, Movement, Resume, Wait};
 pub use processes::{Attached, PreparedStart, Start, StopAt};
 pub use programs::find_program;
 pub use selection::SavedSelection;
-pub use sources::{SourceText, Sources};
+pub use sources::{ReadSource, SourceText, Sources};
 pub use stack::{FrameInfo, FrameRole};
 pub use waiting::SuspendedWait;
 pub use wb_engine::{Error, ErrorKind, Result};

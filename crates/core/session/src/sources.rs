@@ -14,6 +14,9 @@ pub struct SourceText {
     modified: Option<SystemTime>,
 }
 
+/// Gives the text of a source file that this machine lacks.
+pub type ReadSource = Box<dyn Fn(&SourceFile) -> Option<Vec<u8>>>;
+
 #[derive(Default)]
 pub struct Sources {
     /// Searched before the compilation directory and the working one.
@@ -24,6 +27,7 @@ pub struct Sources {
     listed: Option<(u32, u32)>,
     /// Has the sources that were never saved, each under its whole path.
     copies: OnceCell<Option<tempfile::TempDir>>,
+    last_resort: Option<ReadSource>,
 }
 
 fn modified(path: &Path) -> Option<SystemTime> {
@@ -49,6 +53,10 @@ impl Sources {
     pub(crate) fn forget_position(&mut self) {
         self.position = None;
         self.listed = None;
+    }
+
+    pub fn set_last_resort(&mut self, read: ReadSource) {
+        self.last_resort = Some(read);
     }
 
     pub fn forget_texts(&self) {
@@ -156,7 +164,9 @@ impl Sources {
             return Ok(Rc::clone(text));
         }
         let path = self.find(file);
-        let bytes = std::fs::read(&path).or_else(|error| file.unsaved_text().ok_or(error))?;
+        let bytes = std::fs::read(&path).or_else(|error| {
+            file.unsaved_text().or_else(|| self.last_resort.as_ref()?(file)).ok_or(error)
+        })?;
         let lines = encoding_rs::UTF_8.decode(&bytes).0.lines().map(str::to_owned).collect();
         let text = Rc::new(SourceText { modified: modified(&path), path, lines });
         self.texts.borrow_mut().insert(file.clone(), Rc::clone(&text));

@@ -1,7 +1,9 @@
 //! GDB's options: one dash or two, any unambiguous abbreviation, commands kept in order.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
 pub const USAGE: &str = "\
 wavebreak debugs a program's CPU threads and GPU waves together, with GDB's commands.
@@ -9,6 +11,8 @@ wavebreak debugs a program's CPU threads and GPU waves together, with GDB's comm
 Usage:
     wavebreak [OPTIONS] [PROGRAM [CORE | PID]]
     wavebreak [OPTIONS] --args PROGRAM [ARGUMENTS...]
+    wavebreak [OPTIONS] --launcher=COMMAND PROGRAM [ARGUMENTS...]
+    wavebreak [OPTIONS] PROGRAM CORE CORE...
     wavebreak run PROGRAM [ARGUMENTS...]      run on the simulated GPU, with no debugger
     wavebreak check PROGRAM [ARGUMENTS...]    the same, and report races, stray accesses and the \
                          like
@@ -19,6 +23,10 @@ What to debug:
     --no-escape-args     the same, but the shell expands them again
     -p, --pid PID        attach to a running process
     -c, --core FILE      open a core file
+    --launcher COMMAND   debug every rank that mpirun, srun or torchrun starts, or with
+                         'ssh HOST' one program on another machine
+    --job PID            attach to every rank of the launcher with this process id
+    --slurm-job ID       attach to every rank of a Slurm job, or of its step JOB.STEP
     -s, --symbols FILE   take the program's symbols from this file
     --gpu CHOICE         the GPU to use, such as sim:gfx90a or none (also WAVEBREAK_GPU)
     --seed N             shuffle the order of the simulator's waves, the same way for the same N
@@ -59,6 +67,11 @@ pub struct Options {
     pub expands_arguments: bool,
     pub pid: Option<String>,
     pub core: Option<PathBuf>,
+    /// Those of several ranks.
+    pub cores: Vec<PathBuf>,
+    pub launcher: Option<String>,
+    pub job: Option<String>,
+    pub slurm_job: Option<String>,
     pub gpu: Option<String>,
     pub interpreter: Option<String>,
     pub early_steps: Vec<Step>,
@@ -101,6 +114,8 @@ const OPTIONS: &[(&[&str], bool)] = &[
     (&["init-command", "ix"], true),
     (&["init-eval-command", "iex"], true),
     (&["interpreter", "i"], true),
+    (&["job"], true),
+    (&["launcher"], true),
     (&["nh"], false),
     (&["no-escape-args"], false),
     (&["nowindows", "nw", "readnow", "r"], false),
@@ -109,6 +124,7 @@ const OPTIONS: &[(&[&str], bool)] = &[
     (&["quiet", "q", "silent"], false),
     (&["return-child-result"], false),
     (&["seed"], true),
+    (&["slurm-job"], true),
     (&["symbols", "s"], true),
     (&["tty", "t"], true),
     (&["tui"], false),
@@ -126,6 +142,14 @@ fn find_option(word: &str, name: &str) -> Result<(&'static str, bool), String> {
         (None, []) => Err(format!("unrecognized option '{word}'")),
         _ => Err(format!("option '{word}' is ambiguous")),
     }
+}
+
+fn is_core_file(path: &Path) -> bool {
+    const CORE_TYPE: [u8; 2] = [4, 0];
+    let mut header = [0; 18];
+    let is_read =
+        path.is_file() && File::open(path).and_then(|mut it| it.read_exact(&mut header)).is_ok();
+    is_read && header.starts_with(b"\x7fELF") && header.ends_with(&CORE_TYPE)
 }
 
 pub fn parse_options(words: impl IntoIterator<Item = OsString>) -> Result<Request, String> {
@@ -178,6 +202,9 @@ pub fn parse_options(words: impl IntoIterator<Item = OsString>) -> Result<Reques
             "init-command" => options.early_steps.push(Step::File(value.into())),
             "init-eval-command" => options.early_steps.push(Step::Command(text)),
             "interpreter" => options.interpreter = Some(text),
+            "job" => options.job = Some(text),
+            "launcher" => options.launcher = Some(text),
+            "slurm-job" => options.slurm_job = Some(text),
             "nh" => options.no_home_init_file = true,
             "nx" => options.no_init_files = true,
             "pid" => options.pid = Some(text),
@@ -194,6 +221,11 @@ pub fn parse_options(words: impl IntoIterator<Item = OsString>) -> Result<Reques
     }
     let mut bare = bare.into_iter();
     options.program = options.program.or_else(|| bare.next().map(PathBuf::from));
+    if options.launcher.is_some() {
+        options.arguments.extend(&mut bare);
+    } else if bare.len() > 1 && bare.as_slice().iter().all(|word| is_core_file(word.as_ref())) {
+        options.cores.extend(bare.by_ref().map(PathBuf::from));
+    }
     options.core_or_pid = bare.next();
     match bare.next() {
         Some(extra) => Err(format!(

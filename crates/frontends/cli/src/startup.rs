@@ -91,7 +91,9 @@ pub fn prepare(debugger: &mut Debugger, options: &Options) -> Result<bool> {
     }
     let second = options.core_or_pid.as_ref();
     let bare_pid = second.and_then(|word| word.to_str()).filter(|word| word.parse::<u32>().is_ok());
-    if let Some(pid) = options.pid.as_deref().or(bare_pid) {
+    if let Some(companion) = debugger.interfaces.companion.clone() {
+        well &= attempt(debugger, |debugger| companion.start(debugger))?;
+    } else if let Some(pid) = options.pid.as_deref().or(bare_pid) {
         well = run_step(debugger, &Step::Command(format!("attach {pid}")))?;
     } else if let Some(core) = options.core.as_deref().or(second.map(Path::new)) {
         well = attempt(debugger, |debugger| debugger.open_core(core))?;
@@ -141,7 +143,8 @@ pub fn run(mut debugger: Debugger, options: &Options) -> i32 {
         Ok(status) | Err(Error::Exit(status)) => status,
         Err(_) => 1,
     };
-    let child_status = debugger.session.engine().last_exit_status().unwrap_or(-1);
+    let job_status = debugger.interfaces.companion.as_ref().and_then(|job| job.exit_status());
+    let child_status = job_status.or(debugger.session.engine().last_exit_status()).unwrap_or(-1);
     debugger.shut_down();
     if options.return_child_result { child_status } else { status }
 }

@@ -47,6 +47,9 @@ pub struct Options {
     /// Whether stops show the next line's instructions; `None` means only where there is no source.
     pub disassemble_next_line: Option<bool>,
     pub mismatch: crate::running::Mismatch,
+    /// Leaves out what differs needlessly between ranks: history numbers, and breakpoints' addresses.
+    pub is_for_merging: bool,
+    pub parallel: crate::jobs::JobOptions,
 }
 
 impl Default for Options {
@@ -83,6 +86,8 @@ impl Default for Options {
 
             disassemble_next_line: Some(false),
             mismatch: Default::default(),
+            is_for_merging: false,
+            parallel: Default::default(),
         }
     }
 }
@@ -167,7 +172,7 @@ impl Debugger {
         if self.session.engine().take_interrupt() { Err(Error::Interrupted) } else { Ok(()) }
     }
 
-    pub(crate) fn check_told_to_end(&self) -> Result {
+    pub fn check_told_to_end(&self) -> Result {
         if self.session.engine().is_told_to_end() {
             return Err(Error::Exit(0));
         }

@@ -8,6 +8,7 @@ use crate::table::{Class, Complete, Table};
 use crate::{Debugger, Error, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::fs::File;
+use std::os::fd::AsFd;
 use std::rc::Rc;
 use std::time::Duration;
 use wb_engine::{Selection, Wake};
@@ -42,6 +43,7 @@ pub struct Guest {
 pub struct Interfaces {
     pub observers: Vec<Rc<dyn Observer>>,
     pub machine: Option<Rc<dyn MachineInterface>>,
+    pub companion: Option<Rc<dyn crate::jobs::Companion>>,
     /// MI's commands that resume the program return at once.
     pub asynchronous: bool,
     /// In the order of the output's other consoles. They are taken from here while one of them is
@@ -129,8 +131,11 @@ impl Debugger {
         wants_events: bool,
         patience: Option<Duration>,
     ) -> Result<Wake> {
-        let patience =
-            if wants_events && self.session.has_events() { Some(Duration::ZERO) } else { patience };
+        let companion = self.interfaces.companion.clone().filter(|_| wants_events);
+        let has_served = companion.as_ref().is_some_and(|companion| companion.serve(self));
+        let doorbell = companion.and_then(|companion| companion.doorbell());
+        let has_news = has_served || wants_events && self.session.has_events();
+        let patience = if has_news { Some(Duration::ZERO) } else { patience };
         let waiting = self
             .interfaces
             .serving
@@ -145,10 +150,11 @@ impl Debugger {
             let inputs = others[waiting.clone()]
                 .iter()
                 .chain(reads.then_some(&*own))
-                .map(|console| console.input());
+                .map(|console| console.input())
+                .chain(doorbell.as_ref().map(AsFd::as_fd));
             self.session.turn(&inputs.collect::<Vec<_>>(), patience)
         };
-        if wake.input && !waiting.is_empty() {
+        if wake.input && (!waiting.is_empty() || doorbell.is_some()) {
             self.show_events();
             match self.interfaces.serving {
                 Some(first) => wake.interrupt |= self.serve_first(first)?,

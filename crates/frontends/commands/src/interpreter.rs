@@ -119,8 +119,17 @@ impl Debugger {
         let (id, arguments) = self.table.resolve(line)?;
         self.publish_settings(line);
         self.run_hook(id, "hook-")?;
+        match self.interfaces.companion.clone() {
+            Some(companion) => companion.execute(self, id, &arguments)?,
+            None => self.run_command(id, &arguments)?,
+        }
+        self.run_hook(id, "hookpost-")
+    }
+
+    /// Runs it in this debugger's own session, without its hooks.
+    pub fn run_command(&mut self, id: CommandId, arguments: &str) -> Result {
         match self.table[id].action.clone() {
-            Action::Run(handler) => handler(self, &arguments)?,
+            Action::Run(handler) => handler(self, arguments)?,
             Action::Group if self.table[id].name.starts_with("show") => self.show_settings(id),
             Action::Group if self.table[id].class == crate::table::Class::UserDefined => {
                 say!(
@@ -131,14 +140,14 @@ impl Debugger {
                 help::list_subcommands(self, id);
             }
             Action::Group => help::list_subcommands(self, id),
-            Action::Set(setting) => self.change_setting(id, &setting, &arguments)?,
+            Action::Set(setting) => self.change_setting(id, &setting, arguments)?,
             Action::Show(setting) => {
                 let text = setting.show(self);
                 say!(self, "{text}");
             }
-            Action::Script(body) => self.call_definition(&body, &arguments)?,
+            Action::Script(body) => self.call_definition(&body, arguments)?,
         }
-        self.run_hook(id, "hookpost-")
+        Ok(())
     }
 
     fn show_settings(&mut self, group: CommandId) {

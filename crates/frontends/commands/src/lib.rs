@@ -25,6 +25,7 @@ mod inferiors;
 
 pub mod interfaces;
 mod interpreter;
+pub mod jobs;
 mod logging;
 mod registers;
 mod running;
@@ -72,6 +73,7 @@ pub fn command_table() -> table::Table {
         running::register,
         breakpoints::register,
         threads::register,
+        jobs::register,
         gpu::register,
         stack::register,
         registers::register,

@@ -141,7 +141,7 @@ impl Debugger {
     }
 
     /// Reads lines that are not commands, up to `end`.
-    fn read_text(&mut self) -> Result<Vec<String>> {
+    pub fn read_text(&mut self) -> Result<Vec<String>> {
         let mut lines = Vec::new();
         while let Some(line) = self.next_block_line(0)?.filter(|line| line.trim() != "end") {
             lines.push(line);
@@ -174,7 +174,7 @@ fn run_if(debugger: &mut Debugger, condition: &str) -> Result {
     let split = debugger.nest(&lines).iter().position(|line| *line == (0, "else"));
     let (then, otherwise) =
         split.map_or((&lines[..], &[][..]), |at| (&lines[..at], &lines[at + 1..]));
-    let chosen = if debugger.session.evaluate_truth(condition)? { then } else { otherwise };
+    let chosen = if debugger.truth(condition)? { then } else { otherwise };
     debugger.run_block(chosen)
 }
 
@@ -183,7 +183,7 @@ fn run_while(debugger: &mut Debugger, condition: &str) -> Result {
         bail!("\"while\" command requires an argument.");
     }
     let lines = debugger.read_block(1)?;
-    while debugger.session.evaluate_truth(condition)? {
+    while debugger.truth(condition)? {
         debugger.check_interrupt()?;
         match debugger.run_block(&lines) {
             Ok(()) | Err(Error::LoopContinue) => {}

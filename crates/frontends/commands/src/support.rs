@@ -318,6 +318,9 @@ impl Debugger {
     /// Kills the programs that were started, and lets go of those that were attached to.
     pub fn shut_down(mut self) {
         self.terminal.take_back();
+        if let Some(companion) = self.interfaces.companion.take() {
+            companion.shut_down(&mut self);
+        }
         let live: Vec<_> = self
             .session
             .engine()

@@ -197,6 +197,12 @@ impl Engine {
         self.breakpoints.last_number
     }
 
+    /// The next breakpoint gets the number after this one, or after the highest in use.
+    pub fn set_last_breakpoint_number(&mut self, number: u32) {
+        self.breakpoints.last_number =
+            self.breakpoints.numbers().into_iter().fold(number, u32::max);
+    }
+
     /// Finds a breakpoint's locations in every inferior. Unless `force`, its condition must make
     /// sense at one.
     pub fn draft_breakpoint(

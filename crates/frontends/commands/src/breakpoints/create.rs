@@ -348,6 +348,21 @@ impl Debugger {
         };
         let address = Style::Address.of(format!("{:#x}", first.place.address));
         match (breakpoint.locations.len(), &first.place.position) {
+            (1, Some(position)) if self.options.is_for_merging => {
+                say!(
+                    self,
+                    "{kind} {number} at {}:{}.",
+                    Style::File.of(position.file.name()),
+                    position.line
+                )
+            }
+            (count, _) if self.options.is_for_merging => {
+                say!(
+                    self,
+                    "{kind} {number} at {text}, in {count} place{}.",
+                    if count == 1 { "" } else { "s" }
+                )
+            }
             (1, None) if first.place.function.as_ref().is_some_and(|it| it.is_indirect()) => {
                 say!(self, "{kind} {number} at gnu-indirect-function resolver at {address}")
             }

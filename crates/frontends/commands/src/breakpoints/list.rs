@@ -112,8 +112,15 @@ pub fn what(breakpoint: &Breakpoint) -> Option<String> {
 }
 
 impl Debugger {
+    fn site_address(&self, site: &Site) -> String {
+        if self.options.is_for_merging {
+            return format!("{:18}", "<PER RANK>");
+        }
+        Style::Address.of(format!("{:#018x}", site.place.address)).to_string()
+    }
+
     fn site_cells(&self, site: &Site) -> String {
-        let address = Style::Address.of(format!("{:#018x}", site.place.address));
+        let address = self.site_address(site);
         let place = match (&site.place.position, &site.place.function) {
             (Some(position), function) => {
                 let function = function
@@ -191,11 +198,7 @@ impl Debugger {
                         Some(Spec::Source(SourceSpec { label: Some(_), .. }))
                     ) =>
             {
-                format!(
-                    "{} {}",
-                    Style::Address.of(format!("{:#018x}", site.place.address)),
-                    location_text(breakpoint)
-                )
+                format!("{} {}", self.site_address(site), location_text(breakpoint))
             }
             (None, [site]) if !lists_sites => self.site_cells(site),
             (None, _) => format!("{:18} ", "<MULTIPLE>"),
@@ -271,7 +274,8 @@ fn info(debugger: &mut Debugger, list: &str, only_watchpoints: bool) -> Result {
     Ok(())
 }
 
-fn script_for(debugger: &Debugger, breakpoint: &Breakpoint) -> String {
+/// The commands that make a breakpoint again.
+pub fn script_for(debugger: &Debugger, breakpoint: &Breakpoint) -> String {
     let temporary = if breakpoint.is_temporary() { "t" } else { "" };
     let command = match &breakpoint.kind {
         Kind::Code { spec, hardware } => {

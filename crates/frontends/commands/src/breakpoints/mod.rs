@@ -15,7 +15,7 @@ pub use syscall_groups::words as syscall_words;
 pub use catch::{add_catchpoint, command_words, pattern};
 pub use caught::{caught_details, caught_summary};
 pub use create::DprintfOptions;
-pub use list::{disposition_name, location_text, shown_sites, type_name, what};
+pub use list::{disposition_name, location_text, script_for, shown_sites, type_name, what};
 pub use manage::ignore_text;
 pub use watch::watch_title;
 

@@ -158,7 +158,10 @@ fn print(debugger: &mut Debugger, text: &str, shows_void: bool) -> Result {
         Ok(Some((context.store().record(&value, context)?, shown)))
     })?;
     if let Some((number, shown)) = shown {
-        out!(debugger, "{} = ", Style::Variable.of(format!("${number}")));
+        if !debugger.options.is_for_merging {
+            out!(debugger, "{} ", Style::Variable.of(format!("${number}")));
+        }
+        out!(debugger, "= ");
         show_value(debugger, &(shown + "\n"));
     }
     Ok(())

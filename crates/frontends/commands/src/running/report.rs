@@ -174,7 +174,7 @@ impl Debugger {
         self.run_stop_hook();
     }
 
-    pub(super) fn run_stop_hook(&mut self) {
+    pub fn run_stop_hook(&mut self) {
         if let Some(Err(error)) =
             self.table.exactly("stop").map(|stop| self.run_hook(stop, "hook-"))
         {

@@ -194,7 +194,7 @@ impl Debugger {
         if self.options.frames.hide_returned_value { "<not displayed>" } else { text }
     }
 
-    pub(crate) fn show_returned(&self, returned: &Returned) {
+    pub fn show_returned(&self, returned: &Returned) {
         match returned {
             Returned::Unknown { type_name } => {
                 say!(self, "Value returned has type: {type_name}. Cannot determine contents")

@@ -1,0 +1,149 @@
+//! A rank's stops and state, in terms that other ranks' can equal.
+
+use super::{Agent, places};
+use crate::protocol::{Cause, Ending, News, State, Stop};
+use wb_commands::Debugger;
+use wb_commands::breakpoints::{caught_details, caught_summary};
+use wb_commands::interfaces::Observer;
+use wb_commands::style::Style;
+use wb_engine::{Change, Selection, signals};
+use wb_session::{Event, Returned};
+use wb_target::{Exit, Problem};
+
+fn ending(exit: Exit) -> Ending {
+    match exit {
+        Exit::Code(code) => Ending::Code(code),
+        Exit::Signal(signal) => Ending::Signal(signal),
+    }
+}
+
+pub fn state_without_process(debugger: &Debugger) -> Option<State> {
+    let engine = debugger.session.engine();
+    if engine.inferiors().any(|inferior| inferior.host().is_some()) {
+        return None;
+    }
+    let exit = engine.inferiors().next()?.last_exit;
+    Some(exit.map_or(State::NoProcess, |exit| State::Ended(ending(exit))))
+}
+
+fn cause_of(stop: &wb_session::Stop) -> Cause {
+    use wb_engine::Cause::*;
+    let named = stop.causes.iter().find_map(|cause| match cause {
+        &Breakpoint { number, temporary, .. } => Some(Cause::Breakpoint { number, temporary }),
+        Catchpoint { number, caught, .. } => {
+            Some(Cause::Catchpoint { number: *number, caught: caught_summary(caught) })
+        }
+        Watchpoint(report) => {
+            Some(Cause::Watchpoint { number: report.number, expression: report.expression.clone() })
+        }
+        &Signal { signal, .. } if signal != signals::SIGINT => Some(Cause::Signal(signal)),
+        &Exited { exit, .. } => Some(Cause::Ended(ending(exit))),
+        _ => None,
+    });
+    named.unwrap_or(Cause::Plain)
+}
+
+/// What may differ between ranks that have stopped for the same reason.
+fn show_details(debugger: &mut Debugger, stop: &wb_session::Stop, place: Selection) {
+    use wb_engine::Cause::*;
+    let engine = debugger.session.engine();
+    let mut lines = Vec::new();
+    for cause in &stop.causes {
+        match cause {
+            Watchpoint(report) => lines.push(match &report.old {
+                Some(old) => format!("Old value = {old}, new value = {}", report.new),
+                None => format!("Value = {}", report.new),
+            }),
+            WatchpointLeftScope(number) => {
+                lines.push(format!("Watchpoint {number} deleted: the program has left its block."))
+            }
+            Catchpoint { caught, .. } => lines.extend(caught_details(caught, engine)),
+            Signal { signal, fault: Some(fault) } => {
+                if fault.problem != Problem::Unexplained {
+                    lines.push(format!("{}.", wb_faults::Explanation::new(fault, engine, place)));
+                }
+                lines.extend(wb_faults::describe_stray_address(engine, place, *signal, fault));
+                if !fault.exact {
+                    lines.push("The wave may have run on after the fault.".into());
+                }
+            }
+            NoHistory => lines.push("No more reverse-execution history.".into()),
+            ConditionAbandoned(message) => lines.push(message.clone()),
+            Failed(error) => lines.push(error.to_string()),
+            _ => {}
+        }
+    }
+    lines.iter().flat_map(|it| it.lines()).for_each(|it| say!(debugger, "{}", Style::Plain.of(it)));
+    match &stop.returned {
+        Some(Ok(Returned::Value { text, .. })) => {
+            say!(debugger, "Value returned is {}", debugger.returned_text(text))
+        }
+        Some(Ok(unknown)) => debugger.show_returned(unknown),
+        Some(Err(error)) => complain!(debugger, "{error}"),
+        None => {}
+    }
+    debugger.show_displays();
+}
+
+impl Agent {
+    pub(super) fn state(&self, debugger: &Debugger) -> State {
+        let session = &debugger.session;
+        // Its stop must have been told before the front end stops waiting.
+        let was_running = *self.told_state.borrow() == State::Running;
+        if was_running && (session.engine().is_stop_due() || session.has_events()) {
+            return State::Running;
+        }
+        let is_running = match session.thread() {
+            Some(thread) if session.engine().is_non_stop() => thread.is_running(),
+            _ => session.engine().is_anything_running(),
+        };
+        if is_running || session.is_waiting() {
+            return State::Running;
+        }
+        state_without_process(debugger).unwrap_or_else(|| {
+            let mut stop = self.stop.borrow_mut();
+            let stop = stop.get_or_insert_with(|| Stop {
+                cause: Cause::Plain,
+                whereabouts: places::whereabouts(debugger, session.selection()),
+            });
+            State::Stopped(stop.clone())
+        })
+    }
+}
+
+impl Observer for Agent {
+    fn before(&self, _: &mut Debugger, event: &Event) {
+        if matches!(event, Event::Stopped(_)) {
+            self.orders.set_waiting(false);
+            self.output.finish_lines();
+            self.tell_text();
+        }
+    }
+
+    fn after(&self, debugger: &mut Debugger, event: &Event) {
+        match event {
+            Event::Changed(Change::ProcessStarted { inferior, pid }) => {
+                self.stop.take();
+                let inferior = debugger.session.engine().inferior(*inferior);
+                if inferior.is_ok_and(|it| it.is_live() && !it.was_attached()) {
+                    self.group.set(self.group.get().or(Some(*pid)));
+                }
+            }
+            Event::Stopped(stop) => {
+                let whereabouts = stop.place.map(|place| places::whereabouts(debugger, place));
+                let brief =
+                    Stop { cause: cause_of(stop), whereabouts: whereabouts.unwrap_or_default() };
+                self.stop.replace(Some(brief.clone()));
+                if !self.transcript.is_brief() {
+                    return;
+                }
+                self.transcript.keep_only_errors();
+                if stop.is_final && !stop.causes.is_empty() {
+                    self.uplink.tell(News::Stop(brief));
+                    stop.place.into_iter().for_each(|place| show_details(debugger, stop, place));
+                }
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! What the front end knows of a job, and its links to it. Nothing here prints.
+
+use super::launcher::{Launcher, LauncherEvent, Role};
+use crate::RankSet;
+use crate::merged::ByRank;
+use crate::net::hub::{Event, Hub};
+use crate::net::link::Secret;
+use crate::net::route::{CALL_FROM_AFAR, Endpoint, Route};
+use crate::protocol::{News, Order, Report, Request, SavedBreakpoint, State};
+use std::collections::BTreeMap;
+use std::io;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::process::Command;
+use std::time::Instant;
+
+pub struct Job {
+    hub: Hub<LauncherEvent>,
+    secret: Secret,
+    /// Bound, until another machine calls.
+    port: Option<OwnedFd>,
+    last_order: u64,
+    pub launchers: Vec<Launcher>,
+    /// As the agents give it; 0 until one has joined.
+    pub size: u32,
+    /// The ranks that have joined, all together and by host.
+    pub members: RankSet,
+    pub hosts: BTreeMap<String, RankSet>,
+    pub states: ByRank<State>,
+    pub silent: RankSet,
+    pub breakpoints: ByRank<Vec<SavedBreakpoint>>,
+}
+
+impl Job {
+    pub fn new() -> io::Result<Self> {
+        let secret = Secret::new()?;
+        Ok(Self {
+            hub: Hub::new(secret.clone())?,
+            secret,
+            port: None,
+            last_order: 0,
+            launchers: Vec::new(),
+            size: 0,
+            members: RankSet::default(),
+            hosts: BTreeMap::new(),
+            states: ByRank::default(),
+            silent: RankSet::default(),
+            breakpoints: ByRank::default(),
+        })
+    }
+
+    /// With an `address`, it listens there from the start.
+    pub fn listen(&mut self, address: Option<&str>) -> io::Result<Route> {
+        let (route, port) = Route::new(address)?;
+        self.hub.listen(route.bind(Endpoint::FrontEnd)?)?;
+        match address {
+            Some(_) => self.hub.listen(port)?,
+            None => self.port = Some(port),
+        }
+        Ok(route)
+    }
+
+    pub fn stop_listening(&mut self) {
+        self.port = None;
+        self.hub.stop_listening();
+    }
+
+    pub fn close_links(&mut self) {
+        self.port = None;
+        self.hub.close();
+    }
+
+    pub fn start(&mut self, command: Command, role: Role) -> io::Result<()> {
+        self.launchers.push(Launcher::start(command, role, &self.secret, self.hub.inbox())?);
+        Ok(())
+    }
+
+    pub fn have_launchers_ended(&self) -> bool {
+        self.launchers.iter().all(|launcher| launcher.status.is_some())
+    }
+
+    pub fn doorbell(&self) -> BorrowedFd<'_> {
+        self.hub.doorbell()
+    }
+
+    /// Gives the id that the answers will have.
+    pub fn send(&mut self, ranks: &RankSet, request: Request) -> u64 {
+        self.last_order += 1;
+        self.hub.send(&Order { id: self.last_order, ranks: ranks.clone(), request });
+        self.last_order
+    }
+
+    pub fn lost(&self) -> RankSet {
+        self.states.ranks_where(|state| *state == State::Lost)
+    }
+
+    pub fn running(&self) -> RankSet {
+        self.states.ranks_where(|state| *state == State::Running)
+    }
+
+    pub fn with_process(&self) -> RankSet {
+        self.states.ranks_where(|state| matches!(state, State::Running | State::Stopped(_)))
+    }
+
+    /// The next thing to have happened, once it has been taken into account.
+    pub fn next(&mut self, deadline: Instant) -> Option<Event<LauncherEvent>> {
+        loop {
+            let mut event = self.hub.next(Some(deadline))?;
+            match &mut event {
+                Event::Report(report) => self.note(report),
+                Event::Other(LauncherEvent::Line(line)) if line.contains(CALL_FROM_AFAR) => {
+                    match self.port.take().map(|port| self.hub.listen(port)) {
+                        Some(Err(error)) => *line = format!("Cannot listen for it: {error}.\n"),
+                        _ => continue,
+                    }
+                }
+                Event::Other(LauncherEvent::Line(_)) => {}
+                Event::Other(LauncherEvent::Ended { pid, status }) => {
+                    let ended = self.launchers.iter_mut().filter(|it| it.pid == *pid);
+                    ended.for_each(|launcher| launcher.status = Some(*status));
+                }
+            }
+            return Some(event);
+        }
+    }
+
+    fn note(&mut self, Report { ranks, news }: &mut Report) {
+        match news {
+            News::Joined { size, host } => {
+                self.size = self.size.max(*size);
+                self.members.add(ranks);
+                self.hosts.entry(host.clone()).or_default().add(ranks);
+                self.states.set(ranks, State::NoProcess);
+            }
+            News::State(state) => self.states.set(ranks, state.clone()),
+            News::Breakpoints(saved) => self.breakpoints.set(ranks, saved.clone()),
+            News::Silent => {
+                ranks.remove(&self.silent);
+                self.silent.add(ranks);
+            }
+            News::HeardAgain => self.silent.remove(ranks),
+            News::Lost => {
+                self.silent.remove(ranks);
+                self.states.set(ranks, State::Lost);
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! The front end of a job. While there is none, its own session holds the program's symbols, the
+//! settings and the breakpoints.
+
+mod attaching;
+mod choosing;
+mod explain;
+mod forwarding;
+mod job;
+mod kept_breakpoints;
+mod launcher;
+mod live;
+mod rank_table;
+mod routing;
+mod stacks;
+mod starting;
+mod telling;
+mod wording;
+
+use crate::protocol::State;
+use kept_breakpoints::KeptBreakpoints;
+use live::Live;
+use std::cell::{Cell, RefCell, RefMut};
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::rc::Rc;
+use wb_commands::jobs::Companion;
+use wb_commands::table::CommandId;
+use wb_commands::{Debugger, Result};
+
+/// Where the job comes from.
+#[derive(Clone, Debug)]
+pub enum Plan {
+    /// `run` starts it with these words.
+    Launch(Vec<String>),
+    /// One program on another machine, which these words reach.
+    Ssh {
+        words: Vec<String>,
+        program: Option<PathBuf>,
+    },
+    /// It is running, under the launcher with this process id.
+    AttachToLauncher(u32),
+    /// It is running, with this id.
+    AttachToSlurm(String),
+    Cores(Vec<PathBuf>),
+}
+
+impl Plan {
+    /// For the value of `--launcher`. If the program is another machine's, it is taken.
+    pub fn of_launcher(
+        text: &str,
+        program: &mut Option<PathBuf>,
+    ) -> std::result::Result<Self, String> {
+        let words = shlex::split(text).ok_or("--launcher has an unmatched quote")?;
+        match words.first().and_then(|word| word.rsplit('/').next()) {
+            None => Err("--launcher needs a command, such as 'mpirun -np 4'".into()),
+            Some("ssh") => Ok(Self::Ssh { words, program: program.take() }),
+            Some(_) => Ok(Self::Launch(words)),
+        }
+    }
+
+    fn can_run(&self) -> bool {
+        matches!(self, Self::Launch(_) | Self::Ssh { .. })
+    }
+}
+
+struct Front {
+    plan: Plan,
+    gpu: Option<String>,
+    live: RefCell<Option<Live>>,
+    /// The commands, each of some lines, that make a new agent's settings like ours.
+    settings: RefCell<Vec<Vec<String>>>,
+    breakpoints: RefCell<KeptBreakpoints>,
+    /// The `with` commands in progress, as the start of a line.
+    prefix: RefCell<String>,
+    exit_status: Cell<Option<i32>>,
+}
+
+/// Makes a debugger the front end of a job. `gpu` is the value of `--gpu`, for the agents.
+pub fn lead(debugger: &mut Debugger, plan: Plan, gpu: Option<String>) {
+    debugger.interfaces.companion = Some(Rc::new(Front {
+        plan,
+        gpu,
+        live: RefCell::new(None),
+        settings: RefCell::default(),
+        breakpoints: RefCell::default(),
+        prefix: RefCell::default(),
+        exit_status: Cell::new(None),
+    }));
+}
+
+impl Front {
+    /// No command may be executed while this is held.
+    fn live(&self) -> Result<RefMut<'_, Live>> {
+        RefMut::filter_map(self.live.borrow_mut(), Option::as_mut).map_err(|_| {
+            if self.plan.can_run() {
+                error!("The job is not being run.")
+            } else {
+                error!("No job is being debugged.")
+            }
+        })
+    }
+
+    fn is_live(&self) -> bool {
+        self.live.borrow().is_some()
+    }
+
+    fn is_ssh(&self) -> bool {
+        matches!(self.plan, Plan::Ssh { .. })
+    }
+
+    /// Shows the stops that have been held back, and ends a job that has no process left.
+    fn settle(&self, debugger: &mut Debugger) {
+        let Ok(mut live) = self.live() else { return };
+        live.show_held(debugger);
+        let remains = |state: &State| match state {
+            State::Running | State::Stopped(_) => true,
+            State::NoProcess | State::Ended(_) => self.is_ssh(),
+            State::Lost => false,
+        };
+        let is_over = live.job.states.ranks_where(remains).is_empty();
+        drop(live);
+        if is_over {
+            self.end_job(debugger);
+        }
+    }
+
+    fn end_job(&self, debugger: &mut Debugger) {
+        let Some(mut live) = self.live.take() else { return };
+        let status = live.close(debugger);
+        self.exit_status.set(status);
+        debugger.session.set_integer("_exitcode", status.map(i64::from));
+        if self.plan.can_run() && live.has_begun {
+            let mut kept = self.breakpoints.take();
+            kept.take_over(debugger, &live.job);
+            self.breakpoints.replace(kept);
+        }
+    }
+}
+
+impl Companion for Front {
+    fn doorbell(&self) -> Option<OwnedFd> {
+        self.live().ok()?.job.doorbell().try_clone_to_owned().ok()
+    }
+
+    fn serve(&self, debugger: &mut Debugger) -> bool {
+        let has_news = self.live().is_ok_and(|mut live| live.take_news(debugger));
+        if has_news {
+            self.settle(debugger);
+        }
+        has_news
+    }
+
+    fn start(&self, debugger: &mut Debugger) -> Result {
+        match &self.plan {
+            Plan::Launch(_) => Ok(()),
+            Plan::Ssh { .. } => self.launch(debugger),
+            Plan::AttachToLauncher(pid) => self.attach_to_launcher(debugger, *pid),
+            Plan::AttachToSlurm(id) => self.attach_to_slurm(debugger, id),
+            Plan::Cores(files) => self.open_cores(debugger, files),
+        }
+    }
+
+    fn execute(&self, debugger: &mut Debugger, command: CommandId, arguments: &str) -> Result {
+        let result = self.route(debugger, command, arguments);
+        self.settle(debugger);
+        result
+    }
+
+    fn truth(&self, debugger: &mut Debugger, condition: &str) -> Result<bool> {
+        if self.is_live() {
+            self.common_truth(debugger, condition)
+        } else {
+            Ok(debugger.session.evaluate_truth(condition)?)
+        }
+    }
+
+    fn shut_down(&self, debugger: &mut Debugger) {
+        if let Some(mut live) = self.live.take() {
+            live.close(debugger);
+        }
+    }
+
+    fn exit_status(&self) -> Option<i32> {
+        let code = |live: RefMut<Live>| match live.job.states.iter().next()? {
+            (_, State::Ended(crate::protocol::Ending::Code(code))) => Some(*code),
+            _ => None,
+        };
+        self.live().ok().filter(|_| self.is_ssh()).and_then(code).or(self.exit_status.get())
+    }
+}

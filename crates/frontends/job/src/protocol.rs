@@ -1,0 +1,223 @@
+//! What the front end and the agents tell each other. Relays pass orders down, and merge equal
+//! reports on the way up, so a report holds nothing that is needlessly one rank's own.
+
+use crate::RankSet;
+use serde::{Deserialize, Serialize};
+use wb_symbols::{SourceFile, SourcePosition};
+use wb_target::Signal;
+
+/// Both ends of a link must have the same. Count up the last number when a type here changes.
+pub const VERSION: &str = concat!("wavebreak ", env!("CARGO_PKG_VERSION"), " (job protocol 1)");
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Order {
+    pub id: u64,
+    pub ranks: RankSet,
+    pub request: Request,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Request {
+    /// Lines of the command language.
+    Commands {
+        lines: Vec<String>,
+        detail: Detail,
+        /// New breakpoints get numbers above this, so that a number means one thing in the job.
+        last_breakpoint: u32,
+    },
+    Load {
+        program: String,
+        arguments: String,
+    },
+    Restore(SavedBreakpoint),
+    /// Attach to the process, or open the core file, that the agent was started for.
+    Open,
+    Truth(String),
+    Pid,
+    Stacks {
+        whole: bool,
+    },
+    Standing,
+    Interrupt,
+    /// The reply to [`News::WantsSource`].
+    Source(SourceFile, Option<Vec<u8>>),
+}
+
+impl Request {
+    pub fn is_answered(&self) -> bool {
+        !matches!(self, Self::Interrupt | Self::Source(..))
+    }
+}
+
+/// How stops are to be told.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Detail {
+    /// As a [`Stop`], which other ranks' can equal.
+    Brief,
+    /// As the text that one program's debugger prints.
+    Full,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Report {
+    pub ranks: RankSet,
+    pub news: News,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum News {
+    Joined {
+        size: u32,
+        host: String,
+    },
+    /// Each rank gives one for each order that is answered.
+    Answer(u64, Answer),
+    State(State),
+    Stop(Stop),
+    /// What the agent has printed outside an answer.
+    Text(Vec<Text>),
+    /// A command has failed after it answered [`Outcome::Resumed`].
+    Failed(String),
+    /// A line of the program's, or the start of one.
+    Output(Text),
+    /// All of them, whenever one has changed.
+    Breakpoints(Vec<SavedBreakpoint>),
+    WantsSource(SourceFile),
+    // The rest come from the relay or front end that the ranks are linked to.
+    Silent,
+    HeardAgain,
+    Lost,
+    /// An agent could not join. The report has no ranks.
+    Refused(Refusal),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Refusal {
+    Version(Identity),
+    SecondAgent(RankSet),
+}
+
+/// The first thing that each end of a link says. Every version must be able to read it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Identity {
+    pub version: String,
+    pub host: String,
+}
+
+impl Identity {
+    pub fn own() -> Self {
+        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        Self { version: VERSION.into(), host }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Text {
+    pub is_error: bool,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Answer {
+    pub printed: Vec<Text>,
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Outcome {
+    Done,
+    /// The command waits for the program to stop, which [`News::State`] will tell.
+    Resumed,
+    Failed(String),
+    Truth(bool),
+    Pid(Option<u32>),
+    Stacks(Vec<Stack>),
+    Standing(Box<Standing>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SavedBreakpoint {
+    pub number: u32,
+    /// The commands that make it.
+    pub script: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum State {
+    /// Not started yet, or killed, or let go.
+    NoProcess,
+    Running,
+    Stopped(Stop),
+    Ended(Ending),
+    Lost,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Ending {
+    Code(i32),
+    Signal(Signal),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Stop {
+    pub cause: Cause,
+    pub whereabouts: Whereabouts,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Cause {
+    Breakpoint {
+        number: u32,
+        temporary: bool,
+    },
+    Catchpoint {
+        number: u32,
+        caught: Option<String>,
+    },
+    Watchpoint {
+        number: u32,
+        expression: String,
+    },
+    Signal(Signal),
+    /// By a step, an interrupt or an attach.
+    Plain,
+    Ended(Ending),
+}
+
+/// A frame, with no address, since those differ between ranks.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Place {
+    pub function: Option<String>,
+    pub position: Option<SourcePosition>,
+    /// Given where there is no position.
+    pub library: Option<String>,
+}
+
+/// Where a thread or wave is, in the user's terms.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Whereabouts {
+    /// The library's function that `place` has called.
+    pub inside: Option<String>,
+    /// The innermost of the user's own frames, if there is one.
+    pub place: Place,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Stack {
+    /// How many waves have it. With none, it is a host thread's.
+    pub waves: u32,
+    /// Outermost first.
+    pub frames: Vec<Place>,
+}
+
+/// What a stopped rank is waiting for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Standing {
+    /// Its threads that are in calls of MPI, RCCL or NCCL.
+    pub calls: Vec<Whereabouts>,
+    /// The unfinished kernels of RCCL or NCCL.
+    pub kernels: Vec<String>,
+    pub first_thread: Whereabouts,
+    /// What `explain` says of its waves, if it has any.
+    pub waves: Option<String>,
+}

@@ -1,0 +1,54 @@
+//! The core files of `wavebreak run --core` under a launcher: one for each rank that faults.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+use wb_job::Placement;
+
+/// How long ranks that fault at about the same time have to begin their core files, and to end them.
+const GRACE: Duration = Duration::from_secs(3);
+const PATIENCE: Duration = Duration::from_secs(120);
+
+fn own_rank() -> Option<u32> {
+    Placement::own().filter(|placement| placement.size > 1).map(|placement| placement.rank)
+}
+
+pub fn path_for_rank(path: PathBuf) -> PathBuf {
+    match own_rank() {
+        Some(rank) => path.with_added_extension(rank.to_string()),
+        None => path,
+    }
+}
+
+/// A launcher kills the job when one rank aborts. So each rank that is saving a core file holds a
+/// shared lock on its directory, and none aborts before all are done.
+pub struct Saving(File);
+
+impl Saving {
+    pub fn begin() -> Option<Self> {
+        own_rank()?;
+        let core = std::env::var_os(crate::fault_report::CORE_VARIABLE)?;
+        let directory = File::open(Path::new(&core).parent()?).ok()?;
+        // It fails only while another rank looks whether all are done.
+        retry(GRACE, || directory.try_lock_shared().is_ok()).then_some(Self(directory))
+    }
+}
+
+fn retry(patience: Duration, attempt: impl Fn() -> bool) -> bool {
+    let start = Instant::now();
+    while start.elapsed() < patience {
+        if attempt() {
+            return true;
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    false
+}
+
+impl Drop for Saving {
+    fn drop(&mut self) {
+        _ = self.0.unlock();
+        std::thread::sleep(GRACE);
+        retry(PATIENCE, || self.0.try_lock().is_ok());
+    }
+}
