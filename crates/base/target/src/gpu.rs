@@ -142,8 +142,8 @@ pub trait Gpu: Target {
         false
     }
 
-    /// Whether the host's threads are to stay stopped for now, though they are meant to run. The
-    /// notifier is ready when that ends.
+    /// Whether the host's threads, other than the runtime's own, are to stay stopped for now, though
+    /// they are meant to run. The notifier is ready when that ends.
     fn holds_host(&self) -> bool {
         false
     }

@@ -370,26 +370,28 @@ impl Engine {
         }
     }
 
-    /// A wave that runs alone still needs the runtime's threads, which serve its `printf` and
-    /// `malloc`.
+    /// Marks the runtime's own threads, which serve a wave's `printf` and `malloc`. One that has yet
+    /// to reach the runtime's code is looked at again next time.
+    pub(crate) fn find_service_threads(&mut self, id: InferiorId) {
+        let serves = |&key: &ThreadKey| {
+            let frames: Vec<_> = self.frames_from(self.selection_of(key)).take(64).collect();
+            frames.iter().any(is_in_runtime)
+                && frames.iter().all(|it| is_in_runtime(it) || is_in_system_library(it))
+        };
+        let unmarked = self.threads_of(id).filter(|it| !it.is_wave() && !it.serves_gpu);
+        let found: Vec<ThreadKey> = unmarked.map(|it| it.key).filter(serves).collect();
+        for key in found {
+            self.threads.entry(key).and_modify(|thread| thread.serves_gpu = true);
+        }
+    }
+
+    /// A wave that runs alone still needs them.
     pub(crate) fn release_service_threads(&mut self, id: InferiorId) {
-        for key in self
-            .threads_of(id)
-            .filter(|it| !it.is_wave() && it.pending.is_none())
-            .map(|it| it.key)
-            .collect::<Vec<_>>()
-        {
-            let serves = self.threads[&key].serves_gpu || {
-                let frames: Vec<_> = self.frames_from(self.selection_of(key)).take(64).collect();
-                frames.iter().any(is_in_runtime)
-                    && frames.iter().all(|it| is_in_runtime(it) || is_in_system_library(it))
-            };
-            // A thread that has yet to reach the runtime's code is looked at again next time.
-            if serves {
-                self.threads.entry(key).and_modify(|thread| thread.serves_gpu = true);
-                self.scheduler.add_serving(key);
-                self.mark_running(key);
-            }
+        self.find_service_threads(id);
+        let ready = self.threads_of(id).filter(|it| it.serves_gpu && it.pending.is_none());
+        for key in ready.map(|it| it.key).collect::<Vec<_>>() {
+            self.scheduler.add_serving(key);
+            self.mark_running(key);
         }
     }
 

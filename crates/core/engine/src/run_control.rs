@@ -156,6 +156,11 @@ impl Engine {
         }
         let jumped = motion == Motion::Jumped;
         let plan = Plan::for_motion(self, selection, motion)?;
+        let gpu = self.inferior(key.inferior)?.gpu();
+        let may_hold_host = gpu.is_some_and(|gpu| !gpu.capabilities().stops_single_waves);
+        if may_hold_host && !locked && self.thread(key)?.is_wave() {
+            self.find_service_threads(key.inferior);
+        }
         self.start(selection, plan, !self.non_stop && !locked)?;
         if jumped && let Some(thread) = self.threads.get_mut(&key) {
             thread.seen_pc = None;
@@ -312,7 +317,10 @@ impl Engine {
             self.unpause_gpu(id);
         }
         let is_held = |key: &ThreadKey| {
-            self.inferior(key.inferior).is_ok_and(|it| it.gpu().is_some_and(|gpu| gpu.holds_host()))
+            let gpu = self.inferior(key.inferior).ok().and_then(|inferior| inferior.gpu());
+            gpu.is_some_and(|gpu| gpu.holds_host())
+                && self.thread(*key).is_ok_and(|thread| !thread.serves_gpu)
+
         };
         let (held, hosts) = hosts.into_iter().partition(is_held);
         self.scheduler.queue_all(held);
