@@ -1,15 +1,23 @@
-//! Compiles `library/` into the two shared objects that `src/lib.rs` embeds.
+//! Compiles `library/` into the three shared objects that `src/lib.rs` embeds.
 
 use std::hash::{DefaultHasher, Hasher};
 use std::{env, fs, path::PathBuf, process::Command};
 
 fn main() {
     println!("cargo::rerun-if-changed=library");
-    println!("cargo::rerun-if-changed=src/protocol.rs");
-    println!("cargo::rerun-if-changed=src/calls.rs");
-    println!("cargo::rustc-check-cfg=cfg(checks, preloaded)");
-    build("PLAIN", &[]);
-    build("CHECKING", &["--cfg=checks"]);
+    for shared in [
+        "src/protocol.rs",
+        "src/calls.rs",
+        "../../base/launch-notes/src/format.rs",
+        "../../program/cpython/src/layout.rs",
+        "../../program/cpython/src/lines.rs",
+    ] {
+        println!("cargo::rerun-if-changed={shared}");
+    }
+    println!("cargo::rustc-check-cfg=cfg(checks, driver, preloaded)");
+    build("CARD", &[]);
+    build("PLAIN", &["--cfg=driver"]);
+    build("CHECKING", &["--cfg=driver", "--cfg=checks"]);
 }
 
 fn build(variant: &str, options: &[&str]) {

@@ -8,7 +8,9 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 use std::process::ExitCode;
 
-use wb_commands::{Debugger, Result};
+use wb_commands::{Debugger, Error, Result};
+use wb_engine::LaunchedKernel;
+
 use wb_sys::files::{NewFile, Readers};
 
 use crate::fault_report::CORE_VARIABLE;
@@ -23,7 +25,8 @@ pub fn arrange(environment: &mut BTreeMap<OsString, OsString>) -> std::io::Resul
     }
     let program = std::env::current_exe()?;
     let quoted = shlex::bytes::try_quote(program.as_os_str().as_bytes());
-    let command = [b"|", &*quoted.map_err(std::io::Error::other)?, b" ", ARGUMENT.as_bytes()];
+    let command =
+        [b"|", &*quoted.map_err(std::io::Error::other)?, b" ", ARGUMENT.as_bytes(), b" %p"];
     // The driver then aborts the program. Told not to, it would report the kernel a success.
     let mut flags = String::from("skip_nonrelocated_elf_images");
     if !environment.contains_key(std::ffi::OsStr::new(CORE_VARIABLE)) {
@@ -39,12 +42,20 @@ pub fn arrange(environment: &mut BTreeMap<OsString, OsString>) -> std::io::Resul
     Ok(())
 }
 
-pub fn main(_: &[OsString]) -> ExitCode {
-    crate::fault_report::with_quiet_debugger("nvidia", |debugger| {
+pub fn main(arguments: &[OsString]) -> ExitCode {
+    let pid = arguments.first().and_then(|word| word.to_str()?.parse().ok());
+    crate::fault_report::with_quiet_debugger("nvidia", move |debugger| {
         let _saving = crate::rank_cores::Saving::begin();
         let mut dump = tempfile::NamedTempFile::new()?;
         std::io::copy(&mut std::io::stdin(), &mut dump)?;
         report(debugger, dump.path())?;
+        let wave = debugger.thread().map(|thread| thread.key);
+        let kernel = wave.and_then(|wave| debugger.session.engine().launched_kernel(wave));
+        if let (Some(pid), Some(kernel)) = (pid, kernel)
+            && let Err(error) = report_launch(pid, kernel)
+        {
+            complain!("cannot show where the kernel was launched: {error}");
+        }
         if let Some(path) = std::env::var_os(CORE_VARIABLE) {
             let mut core = NewFile::create(Path::new(&path), Readers::Owner)?;
             std::io::copy(&mut dump.reopen()?, &mut core.file)?;
@@ -61,6 +72,18 @@ fn report(debugger: &mut Debugger, dump: &Path) -> Result {
     if debugger.thread().is_some() {
         text += &debugger.capture(Debugger::show_whole_backtrace).0;
     }
+    _ = std::io::stderr().write_all(wb_commands::style::plain(&text).as_bytes());
+    Ok(())
+}
+
+/// A dump has nothing of the host, so this looks in the program, which waits for us to end.
+fn report_launch(pid: u32, kernel: LaunchedKernel) -> Result {
+    let mut session = crate::debug::session(Some("none")).map_err(Error::new)?;
+    session.attach(pid)?;
+    let id = session.selection().inferior;
+    let origins = session.engine().launch_origins_in(id, kernel);
+    let text = crate::fault_report::launch_text(&origins, session.engine());
+    session.detach(id)?;
     _ = std::io::stderr().write_all(wb_commands::style::plain(&text).as_bytes());
     Ok(())
 }

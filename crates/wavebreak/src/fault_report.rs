@@ -5,7 +5,10 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
+use wb_commands::style::Style;
 use wb_commands::{Debugger, Error, Result};
+use wb_engine::{Engine, LaunchOrigins};
+use wb_faults::Detail;
 use wb_session::gpu::WorkItemSearch;
 
 /// Names the core file to leave, for the program and all that it starts.
@@ -42,6 +45,11 @@ pub fn with_quiet_debugger(
     })
 }
 
+pub fn launch_text(origins: &LaunchOrigins, engine: &Engine) -> String {
+    let text = wb_faults::origins_text(origins, engine, Detail::Brief).unwrap_or_default();
+    text.lines().map(|line| format!("{}\n", Style::Plain.of(line))).collect()
+}
+
 fn report(
     debugger: &mut Debugger,
     pid: u32,
@@ -57,7 +65,8 @@ fn report(
         return Err(Error::new("the work-item has not started."));
     };
     debugger.session.select_lane(selection)?;
-    let thread = debugger.session.engine().thread(selection.thread.ok_or(Error::Interrupted)?)?;
+    let wave = selection.thread.ok_or(Error::Interrupted)?;
+    let thread = debugger.session.engine().thread(wave)?;
     let mut text = format!("In lane {} of {}:\n", selection.lane, thread.label());
     let positions: Vec<_> = debugger
         .session
@@ -71,6 +80,8 @@ fn report(
         .or(positions.first());
     text.extend(own.map(|position| debugger.source_line(position) + "\n"));
     text += &debugger.capture(Debugger::show_whole_backtrace).0;
+    let origins = debugger.session.engine().launch_origins(wave);
+    text += &launch_text(&origins, debugger.session.engine());
     _ = std::io::stderr().write_all(wb_commands::style::plain(&text).as_bytes());
     if let Some(path) = std::env::var_os(CORE_VARIABLE) {
         let outcome = debugger.session.write_core(Path::new(&path), Some(signal));

@@ -61,6 +61,9 @@ pub fn main(mut arguments: &[OsString]) -> ExitCode {
     if let Some(Err(error)) = settings.map(|settings| settings.apply(&mut environment)) {
         return fail(CANNOT_EXECUTE, &format!("cannot set up the simulator: {error}."));
     }
+    if let Err(error) = wb_sim_preload::note_launches(&mut environment) {
+        complain!("a fault will not say where its kernel was launched: {error}.");
+    }
     if wb_gpu_nvidia::has_device()
         && let Err(error) = crate::dump_report::arrange(&mut environment)
     {

@@ -142,6 +142,25 @@ fn what_a_class_computes_is_refused_and_what_it_stores_is_shown() {
     }
 }
 
+#[test]
+fn each_kernel_knows_the_python_lines_that_launched_it() {
+    let directory = tempfile::tempdir().unwrap();
+    let directory = directory.path();
+    let library = support::compile::compile("gpu/origins.hip", &["-shared", "-fPIC"]);
+    let line = support::compile::marked_line("gpu/origins.hip", "add").unwrap();
+    let script = format!(
+        "set breakpoint pending on\nbreak origins.hip:{line}\ncommands\nbt -launch\ncontinue\nend"
+    );
+    std::fs::write(directory.join("script"), script).unwrap();
+    let program = source_path("python/launches.py").display().to_string();
+    let arguments = ["--args", &python(), &program, &library.display().to_string()];
+    let output = debug(directory, &["source script", "run"], &arguments);
+    let noted = matches(r"(?m)^  #\d+ +(\S+) at .*/(\w+\.py):(\d+)$", &output, [1, 2, 3]);
+    assert_eq!(noted, read_to_string(directory.join("stacks")).unwrap(), "{output}");
+    assert_eq!(output.matches("#0  launch at ").count(), 10, "{output}");
+    assert!(!output.contains(" from /") && output.contains("total is 184"), "{output}");
+}
+
 fn assert_arrays_agree(library: &str) {
     let directory = tempfile::tempdir().unwrap();
     let look = ["bt", "py-bt", "select-frame function <module>", "source commands"];

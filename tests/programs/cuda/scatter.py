@@ -14,5 +14,5 @@ def scatter(index_ptr, out_ptr, BLOCK: tl.constexpr):
 indices = torch.arange(128, device="cuda")
 indices[9] = 1 << 36
 result = torch.zeros(128, device="cuda")
-scatter[(1,)](indices, result, BLOCK=128)
+scatter[(1,)](indices, result, BLOCK=128)  # @launch
 print("sum is", int(result.sum()))

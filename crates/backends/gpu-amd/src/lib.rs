@@ -56,9 +56,9 @@ impl GpuBackend for AmdBackend {
     fn prepare_launch(
         &mut self,
         _: &Path,
-        _: &mut BTreeMap<OsString, OsString>,
+        environment: &mut BTreeMap<OsString, OsString>,
     ) -> TargetResult<()> {
-        Ok(())
+        Ok(wb_sim_preload::note_launches(environment)?)
     }
 
     fn probe(&mut self, host: &mut dyn HostAccess) -> TargetResult<Option<Box<dyn Gpu>>> {

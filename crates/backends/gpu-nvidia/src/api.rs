@@ -60,6 +60,13 @@ pub enum Event {
     Other,
 }
 
+pub enum GridStatus {
+    NotLaunched,
+    Unfinished,
+    /// It has ended, or the driver cannot tell.
+    Other,
+}
+
 #[derive(Clone, Copy)]
 pub struct GridInfo {
     pub entry: u64,
@@ -261,6 +268,15 @@ impl Api {
         let (start, to_grid) = if sm >= 100 { (0x360, 16) } else { (0, 12) };
         let bytes: [u8; 28] = self.driver_constants(device, grid, start)?;
         Some([triple_at(&bytes, 0), triple_at(&bytes, to_grid)])
+    }
+
+    pub fn grid_status(&self, device: u32, grid: u64) -> Result<GridStatus> {
+        let status = self.get(Call::GetGridStatus, numbers(&[device.into(), grid]))?;
+        Ok(match u32::from_le_bytes(status) {
+            0 => GridStatus::NotLaunched,
+            1..=3 => GridStatus::Unfinished,
+            _ => GridStatus::Other,
+        })
     }
 
     pub fn grid(&self, device: u32, sm: u16, grid: u64) -> Result<GridInfo> {

@@ -43,6 +43,7 @@ calls! {
     SetBreakpoint = 60,
     UnsetBreakpoint = 61,
     AcknowledgeSyncEvents = 79,
+    GetGridStatus = 88,
     SetKernelLaunchNotificationMode = 89,
     GetDevicePciBusInfo = 90,
     GetNextEvent = 94,

@@ -151,6 +151,14 @@ impl Gpu for NvidiaGpu {
         self.0.on_host_breakpoint(address, host)
     }
 
+    fn argument_bytes(&self, wave: ThreadId, most: usize) -> Vec<u8> {
+        self.0.card.as_ref().and_then(|card| card.argument_bytes(wave, most)).unwrap_or_default()
+    }
+
+    fn later_launches(&self, wave: ThreadId) -> Option<usize> {
+        self.0.card.as_ref()?.later_launches(wave)
+    }
+
     fn holds_host(&self) -> bool {
         self.0.card.as_ref().is_some_and(Card::is_walking_alone)
     }

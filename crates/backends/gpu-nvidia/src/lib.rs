@@ -18,6 +18,7 @@ mod hits;
 mod hooks;
 mod images;
 mod inspect;
+mod launches;
 mod library;
 mod look_timer;
 mod placement;
@@ -64,9 +65,9 @@ impl GpuBackend for NvidiaBackend {
     fn prepare_launch(
         &mut self,
         _: &std::path::Path,
-        _: &mut BTreeMap<OsString, OsString>,
+        environment: &mut BTreeMap<OsString, OsString>,
     ) -> TargetResult<()> {
-        Ok(())
+        Ok(wb_sim_preload::note_launches(environment)?)
     }
 
     fn probe(&mut self, host: &mut dyn HostAccess) -> TargetResult<Option<Box<dyn Gpu>>> {

@@ -62,6 +62,11 @@ pub enum Problem {
     Internal,
     /// A check has found a bug, which the program can run past.
     Finding(Finding),
+    /// In the device's words, of a wave that had ended when the device noticed.
+    OfEndedWave {
+        description: String,
+        pc: Option<u64>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -127,8 +132,7 @@ pub enum PlaceRole {
     Barrier,
     Allocated,
     Freed,
-    /// The host's call that launched the kernel at fault.
-    Launched,
+
     /// The host's call that asked for the other side of a race.
     OtherEnqueued,
 }
@@ -179,7 +183,9 @@ impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Unexplained => Ok(()),
-            Self::DeviceSpecific(words) => f.write_str(words),
+            Self::DeviceSpecific(words) | Self::OfEndedWave { description: words, .. } => {
+                f.write_str(words)
+            }
             Self::BadAccess { access, address: Some(address), reason } => {
                 write!(f, "{access} {}", reason.phrase(*address))
             }

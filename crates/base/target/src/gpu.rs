@@ -148,6 +148,17 @@ pub trait Gpu: Target {
         false
     }
 
+    /// The first bytes of the arguments that a wave's kernel was given, on a device whose dispatches
+    /// have no place in a queue to be known by.
+    fn argument_bytes(&self, _wave: ThreadId, _most: usize) -> Vec<u8> {
+        Vec::new()
+    }
+
+    /// On such a device, how often a wave's kernel has been launched since with the same sizes.
+    fn later_launches(&self, _wave: ThreadId) -> Option<usize> {
+        None
+    }
+
     /// The core that a wave is on, and its slot there, if the device tells.
     fn hardware_slot(&self, _wave: ThreadId) -> Option<(u32, u32)> {
         None

@@ -14,9 +14,13 @@ pub(crate) fn is_in_runtime(frame: &wb_symbols::Frame) -> bool {
     frame.module().is_some_and(|it| wb_arch::is_runtime_library(it.module.name()))
 }
 
-fn is_in_system_library(frame: &wb_symbols::Frame) -> bool {
+pub(crate) fn is_system_library(path: &str) -> bool {
     const SYSTEM: [&str; 5] = ["libc.so", "libpthread", "libstdc++", "libwavebreak-", "linux-vdso"];
-    frame.module().is_some_and(|it| SYSTEM.iter().any(|name| it.module.name().contains(name)))
+    SYSTEM.iter().any(|name| path.contains(name))
+}
+
+fn is_in_system_library(frame: &wb_symbols::Frame) -> bool {
+    frame.module().is_some_and(|it| is_system_library(it.module.name()))
 }
 
 pub(crate) struct GpuSide {
@@ -350,8 +354,11 @@ impl Engine {
         let Some(thread) = self.threads_of(id).next() else {
             return self.notice(description + ".");
         };
-        let fault =
-            Some(wb_target::Fault::new(0, None, wb_target::Problem::DeviceSpecific(description)));
+        let fault = Some(wb_target::Fault::new(
+            0,
+            None,
+            wb_target::Problem::OfEndedWave { description, pc },
+        ));
         self.report(crate::StopReport::new(thread.key, crate::Cause::Signal { signal, fault }));
     }
 

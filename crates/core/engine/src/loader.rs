@@ -14,7 +14,7 @@ use wb_target::{CodeObject, Host, little_endian};
 
 const AT_BASE: u64 = 7;
 const AT_SYSINFO_EHDR: u64 = 33;
-const OUR_PREFIX: &str = "libwavebreak-";
+pub(crate) const OUR_PREFIX: &str = "libwavebreak-";
 
 #[derive(Clone)]
 pub struct Library {
@@ -47,7 +47,11 @@ impl Library {
 
 /// Whether this is the library that we put in the program, which the user is not shown.
 pub(crate) fn is_ours(module: &Module) -> bool {
-    module.name().rsplit('/').next().is_some_and(|name| name.starts_with(OUR_PREFIX))
+    is_our_path(module.name())
+}
+
+pub(crate) fn is_our_path(path: &str) -> bool {
+    path.rsplit('/').next().is_some_and(|name| name.starts_with(OUR_PREFIX))
 }
 
 /// The host libraries, indexed so that one more costs no more when there are many.

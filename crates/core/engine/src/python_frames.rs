@@ -6,7 +6,9 @@
 use std::collections::VecDeque;
 
 use wb_cpython::{Activation, Call, Python};
-use wb_symbols::{Frame, InterpretedCall, Language, SourceFile, SourcePosition};
+use wb_symbols::{
+    Frame, InterpretedCall, Language, LoadedModule, Program, SourceFile, SourcePosition,
+};
 use wb_target::Machine;
 
 use crate::process_files::directory_of;
@@ -26,16 +28,20 @@ fn activations(view: &View) -> wb_cpython::Result<Vec<Activation>> {
     python?.activations(view.read_register_u64(wb_arch::HOST.thread_pointer())?)
 }
 
-fn interpreted(call: Call, view: &View) -> InterpretedCall {
+pub(crate) fn python_position(file: &str, line: u32, view: &View) -> SourcePosition {
     // Python keeps a script's path as it was given.
-    let is_relative = !call.file.starts_with(['/', '<']);
+    let is_relative = !file.starts_with(['/', '<']);
     let directory = if is_relative { view.inferior.host().and_then(directory_of) } else { None };
-    let file = SourceFile::new(&call.file, &wb_sys::text::from_os(directory.unwrap_or_default()));
+    let file = SourceFile::new(file, &wb_sys::text::from_os(directory.unwrap_or_default()));
+    SourcePosition { file, line }
+}
+
+fn interpreted(call: Call, view: &View) -> InterpretedCall {
     InterpretedCall {
         language: Language::Python,
         address: call.address,
         function: call.function,
-        position: call.line.map(|line| SourcePosition { file, line }),
+        position: call.line.map(|line| python_position(&call.file, line, view)),
     }
 }
 
@@ -44,18 +50,29 @@ fn is_in_interpreter(frame: &Frame) -> bool {
 }
 
 /// Not a function of a program that has the interpreter linked in.
-fn is_interpreters_own(frame: &Frame) -> bool {
-    let is_named = || frame.name().is_some_and(|it| it.trim_start_matches('_').starts_with("Py"));
-    frame.interpreted().is_none()
-        && is_in_interpreter(frame)
-        && (frame.module().is_some_and(wb_cpython::is_named_python) || is_named())
+fn is_interpreters_function(program: &Program, loaded: &LoadedModule, name: Option<&str>) -> bool {
+    let is_named = name.is_some_and(|it| it.trim_start_matches('_').starts_with("Py"));
+    wb_cpython::is_interpreter(program, loaded) && (wb_cpython::is_named_python(loaded) || is_named)
 }
 
-/// Python's own extension modules, such as `ctypes`, have lines where its debug package is installed.
+fn is_interpreters_own(frame: &Frame) -> bool {
+    let is_own =
+        |loaded| is_interpreters_function(frame.program(), loaded, frame.name().as_deref());
+    frame.interpreted().is_none() && is_in_interpreter(frame) && frame.module().is_some_and(is_own)
+}
+
+/// The interpreter, and its own extension modules, such as `ctypes`.
+pub(crate) fn is_python_glue(program: &Program, loaded: &LoadedModule, name: Option<&str>) -> bool {
+    let path = loaded.module.name();
+    is_interpreters_function(program, loaded, name)
+        || path.contains("/lib-dynload/")
+        || path.contains("/libffi")
+}
+
 fn is_glue(frame: &Frame) -> bool {
-    let is_in_standard_module =
-        frame.module().is_some_and(|it| it.module.name().contains("/lib-dynload/"));
-    frame.position().is_none() || is_interpreters_own(frame) || is_in_standard_module
+    let is_pythons = |loaded| is_python_glue(frame.program(), loaded, frame.name().as_deref());
+    frame.position().is_none()
+        || frame.interpreted().is_none() && frame.module().is_some_and(is_pythons)
 }
 
 impl PythonCalls {

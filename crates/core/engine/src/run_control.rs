@@ -320,7 +320,6 @@ impl Engine {
             let gpu = self.inferior(key.inferior).ok().and_then(|inferior| inferior.gpu());
             gpu.is_some_and(|gpu| gpu.holds_host())
                 && self.thread(*key).is_ok_and(|thread| !thread.serves_gpu)
-
         };
         let (held, hosts) = hosts.into_iter().partition(is_held);
         self.scheduler.queue_all(held);

@@ -108,6 +108,7 @@ fn to_json(report: &Report) -> Value {
         "backtrace": backtrace(&report.frames),
         "related": related.collect::<Value>(),
         "launch": backtrace(&report.launch),
+        "capture": backtrace(&report.capture),
     })
 }
 
@@ -129,11 +130,7 @@ fn sarif_result(report: &Report) -> Value {
         };
         json!({ "physicalLocation": physical, "message": { "text": text } })
     };
-    let mut others: Vec<(&str, &[Call])> =
-        report.related.iter().map(|it| (it.what(), &it.calls[..])).collect();
-    if !report.launch.is_empty() {
-        others.push(("the kernel was launched", &report.launch));
-    }
+    let others: Vec<(&str, &[Call])> = report.other_stacks().collect();
     let related = others.iter().zip(1..).map(|((what, calls), id)| {
         let mut value = location(Call::best_of(calls), what);
         value["id"] = json!(id);

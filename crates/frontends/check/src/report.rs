@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use wb_engine::{Engine, Inferior, Selection, ThreadKey};
+use wb_engine::{Engine, Inferior, LaunchOrigin, Selection, ThreadKey};
 use wb_faults::{Call, ExplainedPlace, Explanation};
 use wb_target::{Fault, FindingKind, Machine, PlaceRole, Problem, Severity, Signal, WorkItem};
 
@@ -31,6 +31,8 @@ pub struct Report {
     pub related: Vec<ExplainedPlace>,
     /// The host's calls that launched the kernel, if they are known.
     pub launch: Vec<Call>,
+    /// Those that put it in a graph, if they are known.
+    pub capture: Vec<Call>,
 }
 
 impl Process {
@@ -59,6 +61,14 @@ impl fmt::Display for Process {
     }
 }
 
+/// Empty unless it is known which call it was.
+fn only_stack(origins: &[LaunchOrigin]) -> Vec<Call> {
+    match origins {
+        [only] => wb_faults::brief_frames(only).map(Call::of_position).collect(),
+        _ => Vec::new(),
+    }
+}
+
 impl Report {
     pub fn of_signal(
         engine: &Engine,
@@ -83,6 +93,7 @@ impl Report {
         } else {
             ("crash", format!("the process was ended by {}", wb_engine::signals::name(signal)))
         };
+        let origins = engine.launch_origins_of_signal(thread, fault);
         let mut report = Report {
             kind,
             severity: Severity::Error,
@@ -91,7 +102,8 @@ impl Report {
             item: engine.view(selection).ok().and_then(|view| view.work_item()),
             frames,
             related: Vec::new(),
-            launch: Vec::new(),
+            launch: only_stack(&origins.launches),
+            capture: only_stack(&origins.captures),
         };
         if let Some(fault) = fault {
             report.explain(fault, Explanation::new(fault, engine, selection));
@@ -109,7 +121,6 @@ impl Report {
         self.severity = fault.finding().map_or(Severity::Error, |it| it.kind().severity());
         for place in explanation.related {
             match place.role {
-                PlaceRole::Launched => self.launch = place.calls,
                 // The process's last moments say nothing of a leak.
                 PlaceRole::Allocated if self.is(FindingKind::Leak) => self.frames = place.calls,
                 _ => self.related.push(place),
@@ -134,6 +145,16 @@ impl Report {
     fn cause(&self) -> &[Call] {
         self.calls_of(&[PlaceRole::FirstUsed, PlaceRole::Barrier, PlaceRole::Shuffled])
             .unwrap_or(&self.frames)
+    }
+
+    /// Every other stack that has to do with it, after words that fit before " at FILE:LINE".
+    pub fn other_stacks(&self) -> impl Iterator<Item = (&'static str, &[Call])> {
+        let related = self.related.iter().map(|place| (place.what(), &place.calls[..]));
+        let host = [
+            ("the kernel was launched", &self.launch[..]),
+            ("the kernel was captured", &self.capture[..]),
+        ];
+        related.chain(host).filter(|(_, calls)| !calls.is_empty())
     }
 
     /// The frames that a suppression may match.
@@ -204,11 +225,10 @@ impl fmt::Display for Report {
         writeln!(f, "{}: {severity}{}: {}", self.place(), self.kind, self.message)?;
         writeln!(f, "    in {}", self.culprit())?;
         write_frames(f, "    ", &self.frames)?;
-        let launch = ExplainedPlace { role: PlaceRole::Launched, calls: self.launch.clone() };
-        for place in self.related.iter().chain([&launch]).filter(|place| !place.calls.is_empty()) {
-            writeln!(f, "    {} at {}", place.what(), Call::best_of(&place.calls))?;
-            if place.calls.len() > 1 {
-                write_frames(f, "        ", &place.calls)?;
+        for (what, calls) in self.other_stacks() {
+            writeln!(f, "    {what} at {}", Call::best_of(calls))?;
+            if calls.len() > 1 {
+                write_frames(f, "        ", calls)?;
             }
         }
         Ok(())

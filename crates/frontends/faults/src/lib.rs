@@ -1,24 +1,33 @@
 //! Puts a fault into words, with its places and variables looked up in the program.
 
+mod launch_origins;
 mod stray_addresses;
 mod variable_names;
 
 use std::fmt;
 
-use wb_engine::{Engine, Selection};
+use wb_engine::{CodePosition, Engine, Selection};
 use wb_symbols::{Frame, LoadedModule, Program, SourcePosition};
 use wb_target::{
     Access, AccessKind, Address, Bounds, BoundsOf, CodeSource, Fault, Finding, PlaceRole, Usage,
     address_phrase,
 };
 
+pub use launch_origins::{Detail, brief_frames, origin_text, origins_text};
 pub use stray_addresses::describe_stray_address;
 use variable_names::Namer;
 
 /// Whether a line belongs to the compiler or to an installed library, rather than to the user.
 pub fn is_library_code(position: &SourcePosition) -> bool {
     let path = position.file.path().to_string_lossy();
-    let parts = ["/include/hip/", "/include/c++/", "/lib/clang/", "/device-libs/"];
+    let parts = [
+        "/site-packages/",
+        "/dist-packages/",
+        "/include/hip/",
+        "/include/c++/",
+        "/lib/clang/",
+        "/device-libs/",
+    ];
     ["/usr/include", "/usr/lib", "/usr/bin"].iter().any(|it| path.starts_with(it))
         || parts.iter().any(|part| path.contains(part))
         || path.ends_with("/wavebreak.h")
@@ -133,6 +142,15 @@ impl Call {
         }
     }
 
+    pub fn of_position(code: &CodePosition) -> Self {
+        Self {
+            function: code.function.clone(),
+            address: code.address,
+            position: code.position.clone(),
+            library: code.module.clone(),
+        }
+    }
+
     pub fn name(&self) -> &str {
         self.function.as_deref().unwrap_or("??")
     }
@@ -167,7 +185,7 @@ impl ExplainedPlace {
             PlaceRole::Barrier => "the barrier is",
             PlaceRole::Allocated => "the block was allocated",
             PlaceRole::Freed => "the block was freed",
-            PlaceRole::Launched => "the kernel was launched",
+
             PlaceRole::OtherEnqueued => "the other work was enqueued",
         }
     }

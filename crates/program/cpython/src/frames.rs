@@ -1,9 +1,7 @@
 //! A thread's Python calls, and their variables.
 
+use crate::layout::{OWNED_BY_INTERPRETER, TAG_BITS};
 use crate::{Contents, Object, Python, Result, lines};
-
-/// From 3.14 a frame's references carry flags in their low bits.
-const TAG_BITS: u64 = 3;
 
 /// One Python frame.
 #[derive(Clone, Debug)]
@@ -68,13 +66,14 @@ impl Python<'_> {
 
     /// In 3.10 each frame has its own call of the loop, which links a record on the C stack.
     fn one_frame_each(&self, thread: u64, mut record: u64) -> Result<Vec<(u64, Vec<u64>)>> {
-        const THREAD_STATE_SIZE: u64 = 280;
         let frames = self.chain(self.word(thread, 24)?, self.layout.frame.previous)?;
-        // The last record is part of the thread's state, and its link is never set.
+
         let mut records = Vec::new();
-        while record.wrapping_sub(thread) >= THREAD_STATE_SIZE && records.len() <= frames.len() {
+        while let Some(link) = self.layout.link_of_record(thread, record)
+            && records.len() <= frames.len()
+        {
             records.push(record);
-            record = self.word(record, 8)?;
+            record = self.word(link, 0)?;
         }
         let pairs = records.into_iter().rev().zip(frames.into_iter().rev());
         Ok(pairs.map(|(record, frame)| (record, vec![frame])).collect())
@@ -100,7 +99,6 @@ impl Python<'_> {
 
     /// From 3.12 each call of the loop links a frame of its own, which is on the C stack.
     fn between_entry_frames(&self, innermost: u64) -> Result<Vec<(u64, Vec<u64>)>> {
-        const OWNED_BY_INTERPRETER: u64 = 3;
         let mut groups = Vec::new();
         let mut own = Vec::new();
         for frame in self.chain(innermost, self.layout.frame.previous)? {
@@ -131,30 +129,11 @@ impl Python<'_> {
 
     fn line(&self, frame: u64, code: u64) -> Result<Option<u32>> {
         let layout = &self.layout.code;
-        let first_line = self.number(code, layout.first_line, 4)? as i64;
+        let first_line = self.number(code, layout.first_line, 4)?;
         let table = self.bytes_of(Object(self.word(code, layout.line_table)?))?;
-        let line = match u64::try_from(self.instruction_index(frame, code)?) {
-            Err(_) => Some(first_line),
-            Ok(index) if self.layout.minor == 10 => lines::in_pairs(&table, first_line, index),
-            Ok(index) => lines::in_locations(&table, first_line, index),
-        };
-        Ok(line.and_then(|line| u32::try_from(line).ok()))
-    }
-
-    /// Negative before the first.
-    fn instruction_index(&self, frame: u64, code: u64) -> Result<i64> {
-        let layout = &self.layout;
-        if layout.minor == 10 {
-            return Ok((self.number(frame, layout.frame.instruction, 4)? as i32).into());
-        }
-        let start = match layout.frame.bytecode_index {
-            None => code.wrapping_add(layout.code.bytecode),
-            Some(offset) => {
-                let copies = self.word(code, layout.code.bytecode_copies)?;
-                self.word(copies, 8 + 8 * self.number(frame, offset, 4)?)?
-            }
-        };
-        Ok(self.word(frame, layout.frame.instruction)?.wrapping_sub(start) as i64 / 2)
+        let number = |address, size| self.number(address, 0, size);
+        let index = self.layout.instruction_index(frame, code, &number)?;
+        Ok(lines::line(self.layout.minor, &table, first_line, index))
     }
 
     /// The name of each of a frame's slots, and whether it holds a cell that holds the value.

@@ -1,9 +1,36 @@
 //! Where each version of CPython keeps things, on 64-bit Linux. From 3.13 the interpreter publishes
 //! most of that in a table at the start of `_PyRuntime`, and only the table's own layout is needed.
+//!
+//! The preload library compiles this file and `lines.rs` too, so they use only `core`.
 
-use wb_target::{Address, Machine, little_endian};
+use core::ffi::CStr;
+use core::fmt;
 
-use crate::{Error, Result};
+/// From 3.14 a frame's references carry flags in their low bits.
+pub(crate) const TAG_BITS: u64 = 3;
+/// From 3.12, the least `entry_mark` of a frame that the evaluation loop has made for itself.
+pub(crate) const OWNED_BY_INTERPRETER: u64 = 3;
+
+#[derive(Clone, Debug)]
+pub enum UnknownVersion {
+    Older,
+    Release { major: u8, minor: u8, is_alpha: bool },
+    UnusualBuild { minor: u8 },
+}
+
+impl fmt::Display for UnknownVersion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Older => f.write_str("an older one"),
+            Self::Release { major, minor, is_alpha: false } => write!(f, "{major}.{minor}"),
+            Self::Release { major, minor, .. } => write!(f, "an alpha release of {major}.{minor}"),
+            Self::UnusualBuild { minor } => write!(f, "an unusual build of 3.{minor}"),
+        }
+    }
+}
+
+type ReadBytes<'a, E> = &'a dyn Fn(u64, &mut [u8]) -> Result<(), E>;
+type AddressOf<'a> = &'a dyn Fn(&CStr) -> Option<u64>;
 
 pub(crate) struct Layout {
     /// The 12 of 3.12.
@@ -56,16 +83,53 @@ pub(crate) struct Code {
 }
 
 impl Layout {
-    pub fn read(machine: &dyn Machine, address_of: &dyn Fn(&str) -> Option<u64>) -> Result<Self> {
-        let minor = minor_version(machine, address_of)?;
-        let unknown = || Error::UnknownVersion(format!("3.{minor}"));
-        let runtime = address_of("_PyRuntime").ok_or_else(unknown)?;
+    pub fn read<E: From<UnknownVersion>>(
+        read: ReadBytes<E>,
+        address_of: AddressOf,
+    ) -> Result<Self, E> {
+        let minor = minor_version(read, address_of)?;
+        let unknown = || UnknownVersion::Release { major: 3, minor, is_alpha: false };
+        let runtime = address_of(c"_PyRuntime").ok_or_else(unknown)?;
         match minor {
             10 => Ok(Self::of_3_10(runtime)),
             11 => Ok(Self::of_3_11(runtime)),
             12 => Ok(Self::of_3_12(runtime)),
-            13..=15 => Self::published(machine, runtime, minor),
-            _ => Err(unknown()),
+            13..=15 => Self::published(read, runtime, minor),
+            _ => Err(unknown().into()),
+        }
+    }
+
+    /// A frame's instruction, which is negative before the first. `number` takes an address and a
+    /// size.
+    pub fn instruction_index<E>(
+        &self,
+        frame: u64,
+        code: u64,
+        number: &dyn Fn(u64, u64) -> Result<u64, E>,
+    ) -> Result<i64, E> {
+        let at = |base: u64, offset: u64, size: u64| number(base.wrapping_add(offset), size);
+        if self.minor == 10 {
+            return Ok((at(frame, self.frame.instruction, 4)? as i32).into());
+        }
+        let start = match self.frame.bytecode_index {
+            None => code.wrapping_add(self.code.bytecode),
+            Some(offset) => {
+                let copies = at(code, self.code.bytecode_copies, 8)?;
+                at(copies, 8 + 8 * at(frame, offset, 4)?, 8)?
+            }
+        };
+        Ok(at(frame, self.frame.instruction, 8)?.wrapping_sub(start) as i64 / 2)
+    }
+
+    /// Before 3.12 each call of the evaluation loop links a record on the C stack. Gives the address
+    /// of a record's link, unless it is the last, which is part of the thread's state.
+    pub fn link_of_record(&self, thread: u64, record: u64) -> Option<u64> {
+        const THREAD_STATE_SIZE: u64 = 280;
+        match self.minor {
+            10 => {
+                (record.wrapping_sub(thread) >= THREAD_STATE_SIZE).then(|| record.wrapping_add(8))
+            }
+            _ => (record != 0).then(|| record.wrapping_add(16)),
         }
     }
 
@@ -149,14 +213,18 @@ impl Layout {
         }
     }
 
-    fn published(machine: &dyn Machine, runtime: u64, minor: u8) -> Result<Self> {
+    fn published<E: From<UnknownVersion>>(
+        read: ReadBytes<E>,
+        runtime: u64,
+        minor: u8,
+    ) -> Result<Self, E> {
         let mut table = [0; 512];
-        machine.read_memory(Address::global(runtime), &mut table)?;
+        read(runtime, &mut table)?;
         if !table.starts_with(b"xdebugpy") {
-            return Err(Error::UnknownVersion(format!("an unusual build of 3.{minor}")));
+            return Err(UnknownVersion::UnusualBuild { minor }.into());
         }
         // A damaged table must not make sums overflow.
-        let at = |position: usize| little_endian(&table[position..position + 4]);
+        let at = |position: usize| u64::from(u32::from_le_bytes(table.as_chunks().0[position / 4]));
         // Where the table's parts start, and where the thread's id is.
         let (thread, thread_id, frame, code) = match minor {
             13 => (168, 192, 232, 280),
@@ -203,20 +271,21 @@ impl Layout {
     }
 }
 
-fn minor_version(machine: &dyn Machine, address_of: &dyn Fn(&str) -> Option<u64>) -> Result<u8> {
-    let Some(address) = address_of("Py_Version") else {
+fn minor_version<E: From<UnknownVersion>>(
+    read: ReadBytes<E>,
+    address_of: AddressOf,
+) -> Result<u8, E> {
+    let Some(address) = address_of(c"Py_Version") else {
         // That variable came with 3.11, and this function with 3.10.
-        let older = || Error::UnknownVersion("an older one".into());
-        return address_of("PyAIter_Check").map(|_| 10).ok_or_else(older);
+        return address_of(c"PyAIter_Check").map(|_| 10).ok_or(UnknownVersion::Older.into());
     };
     let mut version = [0; 4];
-    machine.read_memory(Address::global(address), &mut version)?;
+    read(address, &mut version)?;
     const ALPHA: u8 = 0xa;
-    match version {
-        [level, _, minor, 3] if level >> 4 != ALPHA => Ok(minor),
-        [level, _, minor, major] => {
-            let stage = if level >> 4 == ALPHA { "an alpha release of " } else { "" };
-            Err(Error::UnknownVersion(format!("{stage}{major}.{minor}")))
-        }
+    let [level, _, minor, major] = version;
+    let is_alpha = level >> 4 == ALPHA;
+    if major != 3 || is_alpha {
+        return Err(UnknownVersion::Release { major, minor, is_alpha }.into());
     }
+    Ok(minor)
 }

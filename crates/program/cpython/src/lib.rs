@@ -15,6 +15,8 @@ pub use frames::{Activation, Call, Local};
 pub use objects::{Contents, Object};
 pub use repr::{Limits, float_repr};
 
+pub use layout::UnknownVersion;
+
 use layout::Layout;
 use wb_symbols::{LoadedModule, Program};
 use wb_target::{Address, Machine, TargetError};
@@ -22,13 +24,19 @@ use wb_target::{Address, Machine, TargetError};
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     #[error("Python's frames are shown for versions 3.10 to 3.15, and this is {0}.")]
-    UnknownVersion(String),
+    UnknownVersion(UnknownVersion),
     #[error(transparent)]
     Target(#[from] TargetError),
     #[error("The Python object at {0:#x} is damaged, or is being changed.")]
     Damaged(u64),
     #[error("{0}")]
     Unavailable(String),
+}
+
+impl From<UnknownVersion> for Error {
+    fn from(version: UnknownVersion) -> Self {
+        Self::UnknownVersion(version)
+    }
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -56,11 +64,14 @@ impl<'a> Python<'a> {
     pub fn find(program: &Program, machine: &'a dyn Machine) -> Option<Result<Self>> {
         let interpreter = program.modules().iter().find(|it| is_interpreter(program, it))?;
         // A program that embeds Python may have taken a variable over from the library.
-        let address_of = |name: &str| {
+        let address_of = |name: &std::ffi::CStr| {
+            let name = name.to_str().ok()?;
             let mut modules = program.executable().into_iter().chain([interpreter]);
             modules.find_map(|it| Some(it.to_runtime(it.module.exported_symbol(name)?.address)))
         };
-        Some(Layout::read(machine, &address_of).map(|layout| Self { machine, layout }))
+        let read =
+            |address, bytes: &mut [u8]| Ok(machine.read_memory(Address::global(address), bytes)?);
+        Some(Layout::read(&read, &address_of).map(|layout| Self { machine, layout }))
     }
 
     fn bytes(&self, address: u64, length: u64) -> Result<Vec<u8>> {

@@ -1,8 +1,18 @@
 //! A code object's table of lines.
 
-/// The line of the instruction at `index`, in the format of 3.10: pairs of a length in bytes and a
-/// change of line.
-pub(crate) fn in_pairs(table: &[u8], first_line: i64, index: u64) -> Option<i64> {
+/// The line of the instruction at `index`, which is negative before the first.
+pub(crate) fn line(minor: u8, table: &[u8], first_line: u64, index: i64) -> Option<u32> {
+    let first_line = first_line as i64;
+    let line = match u64::try_from(index) {
+        Err(_) => first_line,
+        Ok(index) if minor == 10 => in_pairs(table, first_line, index)?,
+        Ok(index) => in_locations(table, first_line, index)?,
+    };
+    u32::try_from(line).ok()
+}
+
+/// The format of 3.10: pairs of a length in bytes and a change of line.
+fn in_pairs(table: &[u8], first_line: i64, index: u64) -> Option<i64> {
     const NO_LINE: i8 = -128;
     let mut line = first_line;
     let mut end = 0;
@@ -19,8 +29,8 @@ pub(crate) fn in_pairs(table: &[u8], first_line: i64, index: u64) -> Option<i64>
     None
 }
 
-/// The same from 3.11. An entry starts with the only byte of it that has its top bit set.
-pub(crate) fn in_locations(table: &[u8], first_line: i64, index: u64) -> Option<i64> {
+/// The format from 3.11. An entry starts with the only byte of it that has its top bit set.
+fn in_locations(table: &[u8], first_line: i64, index: u64) -> Option<i64> {
     const NO_LINE: u8 = 15;
     let mut line = first_line;
     let mut end = 0;

@@ -71,6 +71,7 @@ pub fn report_memory_fault(memory: &Memory, gpu_id: u32, address: u64, read_only
     control.fault.address.store(address, SeqCst);
     control.fault.gpu_id.store(gpu_id, SeqCst);
     control.fault.read_only.store(read_only.into(), SeqCst);
+    control.fault.is_unheard.store(1, SeqCst);
     (0..EVENT_COUNT as u32)
         .filter(|&id| {
             control

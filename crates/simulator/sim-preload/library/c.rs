@@ -1,5 +1,6 @@
 //! The little of the C library that is needed, for x86-64 Linux.
 
+use core::cell::UnsafeCell;
 use core::ffi::{CStr, c_char, c_int, c_long, c_uint, c_void};
 use core::sync::atomic::{AtomicPtr, AtomicU32, Ordering::Relaxed, Ordering::SeqCst};
 
@@ -38,6 +39,9 @@ unsafe extern "C" {
     pub safe fn close(fd: c_int) -> c_int;
     pub safe fn ftruncate(fd: c_int, size: u64) -> c_int;
     fn clock_gettime(clock: c_int, time: &mut Timespec) -> c_int;
+    fn dladdr(address: u64, information: *mut [*const c_char; 4]) -> c_int;
+    safe fn dlerror() -> *const c_char;
+    pub safe fn pthread_self() -> u64;
     fn dlopen(name: *const c_char, flags: c_int) -> *mut c_void;
     fn dlvsym(handle: *mut c_void, name: *const c_char, version: *const c_char) -> *mut c_void;
     fn fcntl(fd: c_int, command: c_int, ...) -> c_int;
@@ -80,6 +84,25 @@ pub fn fail(error: c_int) -> c_int {
     // SAFETY: as in `errno`.
     unsafe { *__errno_location() = error };
     -1
+}
+
+pub fn keeping_errno(work: impl FnOnce()) {
+    let before = errno();
+    work();
+    fail(before);
+}
+
+pub fn thread_id() -> u32 {
+    const SYS_GETTID: c_long = 186;
+    // SAFETY: this call takes nothing.
+    unsafe { syscall(SYS_GETTID) as u32 }
+}
+
+/// # Safety
+/// It must be null, or a C string that outlives the result.
+pub unsafe fn text<'a>(start: *const c_char) -> Option<&'a CStr> {
+    // SAFETY: the caller vouches for it.
+    (!start.is_null()).then(|| unsafe { CStr::from_ptr(start) })
 }
 
 pub fn complain(message: &[u8]) {
@@ -158,6 +181,40 @@ impl Lock {
     }
 }
 
+/// What is looked for once, and may not be there.
+pub struct Once<T> {
+    state: AtomicU32,
+    value: UnsafeCell<Option<T>>,
+}
+
+// SAFETY: one thread writes the value, before any reads it.
+unsafe impl<T: Sync> Sync for Once<T> {}
+
+impl<T> Once<T> {
+    const NEW: u32 = 0;
+    const LOOKING: u32 = 1;
+    const DONE: u32 = 2;
+
+    pub const fn new() -> Self {
+        Self { state: AtomicU32::new(Self::NEW), value: UnsafeCell::new(None) }
+    }
+
+    /// Waits a little for another thread that is looking, but not for one that a debugger holds.
+    pub fn get(&self, find: impl FnOnce() -> Option<T>) -> Option<&T> {
+        if self.state.load(SeqCst) != Self::DONE {
+            if self.state.compare_exchange(Self::NEW, Self::LOOKING, SeqCst, SeqCst).is_ok() {
+                // SAFETY: no other thread has got this far.
+                unsafe { *self.value.get() = find() };
+                self.state.store(Self::DONE, SeqCst);
+                futex_wake(&self.state, u32::MAX);
+            }
+            futex_wait(&self.state, Self::LOOKING, u32::MAX, Some(&deadline_after(200)));
+        }
+        // SAFETY: it is not written again.
+        (self.state.load(SeqCst) == Self::DONE).then(|| unsafe { (*self.value.get()).as_ref() })?
+    }
+}
+
 /// No handler of the program's runs on this thread meanwhile.
 pub fn without_signals<T>(work: impl FnOnce() -> T) -> T {
     const SIG_SETMASK: c_int = 2;
@@ -171,10 +228,11 @@ pub fn without_signals<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
+pub const RTLD_DEFAULT: *mut c_void = core::ptr::null_mut();
 pub const RTLD_NEXT: *mut c_void = usize::MAX as *mut c_void;
 pub type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
 
-/// The checks define a `dlsym` of their own.
+/// This library defines a `dlsym` of its own.
 pub fn real_dlsym() -> Dlsym {
     static ADDRESS: AtomicPtr<c_void> = AtomicPtr::new(core::ptr::null_mut());
     if ADDRESS.load(Relaxed).is_null() {
@@ -185,6 +243,44 @@ pub fn real_dlsym() -> Dlsym {
     }
     // SAFETY: that is its type.
     unsafe { core::mem::transmute::<*mut c_void, Dlsym>(ADDRESS.load(Relaxed)) }
+}
+
+/// A failure is not left for the program's `dlerror`.
+fn found(address: *mut c_void) -> Option<*mut c_void> {
+    if address.is_null() {
+        dlerror();
+        return None;
+    }
+    Some(address)
+}
+
+pub fn open_library(name: &CStr) -> Option<*mut c_void> {
+    const LAZY: c_int = 1;
+    // SAFETY: the name is a C string.
+    found(unsafe { dlopen(name.as_ptr(), LAZY) })
+}
+
+/// # Safety
+/// `library` must be a handle, and `T` a pointer of the symbol's type or a number of that size.
+pub unsafe fn find<T: Copy>(library: *mut c_void, name: &CStr) -> Option<T> {
+    // SAFETY: the caller vouches for both.
+    unsafe { found(real_dlsym()(library, name.as_ptr())).map(|it| core::mem::transmute_copy(&it)) }
+}
+
+pub struct Place {
+    #[cfg_attr(not(checks), allow(dead_code, reason = "only the checks ask"))]
+    pub file: Option<&'static CStr>,
+    pub symbol: Option<&'static CStr>,
+}
+
+/// The names last for as long as the library that has the address.
+pub fn place_of(address: u64) -> Place {
+    let mut information = [core::ptr::null(); 4];
+    // SAFETY: the array has the layout of `Dl_info`, in which these two are names or null.
+    unsafe {
+        dladdr(address, &mut information);
+        Place { file: text(information[0]), symbol: text(information[2]) }
+    }
 }
 
 /// The definition of a function that ours hides, looked up on first use.
@@ -209,16 +305,21 @@ impl Hidden {
     /// # Safety
     /// `F` must be a function pointer of the hidden function's type.
     pub unsafe fn get<F: Copy>(&self) -> F {
-        let mut address = self.address.load(Relaxed);
-        if address.is_null() {
-            address = self.find();
-        }
-        // SAFETY: the caller names the type, and `find` never gives null.
-        unsafe { core::mem::transmute_copy(&address) }
+        // SAFETY: the caller names the type.
+        unsafe { self.try_get() }.expect("the program has called it")
+    }
+
+    /// For a function that an older runtime lacks.
+    ///
+    /// # Safety
+    /// As for `get`.
+    pub unsafe fn try_get<F: Copy>(&self) -> Option<F> {
+        let known = Some(self.address.load(Relaxed)).filter(|address| !address.is_null());
+        // SAFETY: the caller names the type.
+        known.or_else(|| self.find()).map(|address| unsafe { core::mem::transmute_copy(&address) })
     }
 
     /// Whether this is the definition that is hidden, as it becomes if none has been looked up.
-    #[cfg(checks)]
     pub fn adopt(&self, address: *mut c_void) -> bool {
         let former =
             self.address.compare_exchange(core::ptr::null_mut(), address, Relaxed, Relaxed);
@@ -226,7 +327,7 @@ impl Hidden {
     }
 
     #[cold]
-    fn find(&self) -> *mut c_void {
+    fn find(&self) -> Option<*mut c_void> {
         let dlsym = real_dlsym();
         const LAZY_IF_LOADED: c_int = 5;
         // SAFETY: the names are C strings, and each handle is a pseudo-handle or one that `dlopen`
@@ -240,7 +341,12 @@ impl Hidden {
             // Python loads the runtime with `RTLD_LOCAL`, where `RTLD_NEXT` does not look.
             let hip =
                 [c"libamdhip64.so.7", c"libamdhip64.so.6", c"libamdhip64.so.5", c"libamdhip64.so"];
-            let others = [c"libhsa-runtime64.so.1", c"libhsa-runtime64.so", c"libgomp.so.1"];
+            let others = [
+                c"libhsa-runtime64.so.1",
+                c"libhsa-runtime64.so",
+                c"libgomp.so.1",
+                c"libcuda.so.1",
+            ];
             for runtime in others.into_iter().chain(hip) {
                 if address.is_null() {
                     let library = dlopen(runtime.as_ptr(), LAZY_IF_LOADED);
@@ -251,8 +357,7 @@ impl Hidden {
             }
             address
         };
-        assert!(!address.is_null());
         self.address.store(address, Relaxed);
-        address
+        found(address)
     }
 }

@@ -120,6 +120,7 @@ fn wait(device: &Device, entries: &mut [WaitEntry], all: bool, timeout: u32) -> 
     };
     let bits = entries.iter().fold(0, |bits, entry| bits | wake_bit(entry.id));
     let mut left = timeout;
+    let mut unheard_for = 0;
     let mut deadline = c::deadline_after(left.min(LOOK_INTERVAL));
     loop {
         let changes = control.event_changes.load(SeqCst);
@@ -139,6 +140,10 @@ fn wait(device: &Device, entries: &mut [WaitEntry], all: bool, timeout: u32) -> 
                 return Ok(WAIT_TIMED_OUT);
             }
             device.abort_if_gone();
+            if control.fault.is_unheard.load(SeqCst) != 0 {
+                unheard_for += LOOK_INTERVAL;
+                abort_if_long_unheard(unheard_for);
+            }
             if timeout < FOREVER {
                 left -= LOOK_INTERVAL;
             }
@@ -153,6 +158,15 @@ fn wait(device: &Device, entries: &mut [WaitEntry], all: bool, timeout: u32) -> 
     Ok(WAIT_COMPLETE)
 }
 
+/// ROCm 5's thread for events spins when another waits for the same signal, and then never asks for
+/// a fault. The program would wait for ever for a kernel that cannot end.
+fn abort_if_long_unheard(milliseconds: u32) {
+    if milliseconds >= 2000 {
+        c::complain(b"wavebreak: the runtime has not acted on the GPU's memory fault; ending the program as it would.\n");
+        c::abort();
+    }
+}
+
 fn collect(control: &Control, event: &Event, entry: &mut WaitEntry) {
     if event.auto_reset.load(SeqCst) != 0 {
         event.signalled.store(0, SeqCst);
@@ -161,6 +175,7 @@ fn collect(control: &Control, event: &Event, entry: &mut WaitEntry) {
         EVENT_KIND_SIGNAL if entry.data[0] != 0 => entry.data[0] = age(event),
         EVENT_KIND_MEMORY_FAULT => {
             let fault = &control.fault;
+            fault.is_unheard.store(0, SeqCst);
             // The first word has two flags: page not present, then page read-only.
             let reason = if fault.read_only.load(SeqCst) != 0 { 1 << 32 } else { 1 };
             entry.data = [reason, 0, fault.address.load(SeqCst), fault.gpu_id.load(SeqCst).into()];

@@ -206,10 +206,3 @@ unsafe extern "C" fn popen(command: *const c_char, mode: *const c_char) -> *mut 
         )
     }
 }
-
-/// AddressSanitizer refuses to start behind any preloaded library unless told that this is
-/// harmless.
-#[unsafe(no_mangle)]
-extern "C" fn __asan_default_options() -> *const c_char {
-    c"verify_asan_link_order=0".as_ptr()
-}

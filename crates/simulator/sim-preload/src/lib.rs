@@ -1,5 +1,5 @@
-//! Carries the library that stands in for AMD's kernel driver inside a program, and gives the
-//! environment that makes a program load it. The library's own source is in `library/`.
+//! Carries the library that notes a program's launches and stands in for AMD's kernel driver, and
+//! gives the environment that makes a program load it. The library's own source is in `library/`.
 
 pub mod calls;
 pub mod protocol;
@@ -9,6 +9,7 @@ pub mod protocol;
 #[path = "../library/lib.rs"]
 mod library;
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
@@ -16,15 +17,19 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 /// Each build's bytes, and their hash.
+const CARD: (&[u8], &str) =
+    (include_bytes!(concat!(env!("OUT_DIR"), "/CARD.so")), env!("CARD_HASH"));
 const PLAIN: (&[u8], &str) =
     (include_bytes!(concat!(env!("OUT_DIR"), "/PLAIN.so")), env!("PLAIN_HASH"));
 const CHECKING: (&[u8], &str) =
     (include_bytes!(concat!(env!("OUT_DIR"), "/CHECKING.so")), env!("CHECKING_HASH"));
+const ANY_PREFIX: &str = "libwavebreak-";
+/// Of the builds that have the simulated driver.
 pub const LIBRARY_PREFIX: &str = "libwavebreak-sim-";
 
 /// Whether a loaded library is this one, which a debugger keeps out of the user's sight.
 pub fn is_library(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_bytes().starts_with(LIBRARY_PREFIX.as_bytes()))
+    path.file_name().is_some_and(|name| name.as_bytes().starts_with(ANY_PREFIX.as_bytes()))
 }
 
 /// The directory for the library and the simulated topologies: the user's cache, or a private
@@ -52,11 +57,23 @@ pub fn cache_directory() -> io::Result<PathBuf> {
     })
 }
 
-/// Unpacks the library under a name made from its content, so that it outlives this process and
-/// this version.
 pub fn install(with_checks: bool) -> io::Result<PathBuf> {
-    let (library, hash) = if with_checks { CHECKING } else { PLAIN };
-    let path = cache_directory()?.join(format!("{LIBRARY_PREFIX}{hash}.so"));
+    unpack(LIBRARY_PREFIX, if with_checks { CHECKING } else { PLAIN })
+}
+
+/// Has a program on a card note its launches, unless another build does that already.
+pub fn note_launches(environment: &mut BTreeMap<OsString, OsString>) -> io::Result<()> {
+    let users = environment.get(OsStr::new("LD_PRELOAD")).map(OsString::as_os_str);
+    if !entries(users).any(|entry| is_library(Path::new(entry))) {
+        let list = preload_list(users, &unpack(&format!("{ANY_PREFIX}card-"), CARD)?);
+        environment.insert("LD_PRELOAD".into(), list);
+    }
+    Ok(())
+}
+
+/// The name is made from the content, so that the file outlives this process and this version.
+fn unpack(prefix: &str, (library, hash): (&[u8], &str)) -> io::Result<PathBuf> {
+    let path = cache_directory()?.join(format!("{prefix}{hash}.so"));
     if !fs::read(&path).is_ok_and(|present| present == library) {
         let partial = path.with_extension(format!(
             "{}.{}",
@@ -72,15 +89,14 @@ pub fn install(with_checks: bool) -> io::Result<PathBuf> {
     Ok(path)
 }
 
+fn entries(list: Option<&OsStr>) -> impl Iterator<Item = &OsStr> {
+    let all = list.unwrap_or_default().as_bytes().split(|byte| b" :".contains(byte));
+    all.filter(|entry| !entry.is_empty()).map(OsStr::from_bytes)
+}
+
 /// The value of `LD_PRELOAD` that adds the library to the user's own, which stay in front.
 pub fn preload_list(users: Option<&OsStr>, library: &Path) -> OsString {
-    let entries = users
-        .unwrap_or_default()
-        .as_bytes()
-        .split(|byte| b" :".contains(byte))
-        .map(OsStr::from_bytes);
-    let mut kept: Vec<&OsStr> =
-        entries.filter(|entry| !entry.is_empty() && !is_library(Path::new(entry))).collect();
+    let mut kept: Vec<&OsStr> = entries(users).filter(|it| !is_library(Path::new(it))).collect();
     kept.push(library.as_os_str());
     kept.join(OsStr::new(":"))
 }

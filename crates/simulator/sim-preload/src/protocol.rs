@@ -89,6 +89,8 @@ pub struct MemoryFault {
     pub address: AtomicU64,
     pub gpu_id: AtomicU32,
     pub read_only: AtomicU32,
+    /// Not zero until the runtime has been given it.
+    pub is_unheard: AtomicU32,
 }
 
 #[repr(C)]

@@ -49,13 +49,15 @@ impl Work {
                 .status
                 .success()
         );
-        let mut rounds: Vec<[f64; 2]> =
-            (0..self.runs).map(|_| debuggers.map(|it| self.seconds(it))).collect();
-        [0, 1].map(|side| {
-            rounds.sort_by(|a, b| a[side].total_cmp(&b[side]));
-            rounds[rounds.len() / 2][side]
-        })
+        medians_of((0..self.runs).map(|_| debuggers.map(|it| self.seconds(it))).collect())
     }
+}
+
+fn medians_of(mut rounds: Vec<[f64; 2]>) -> [f64; 2] {
+    [0, 1].map(|side| {
+        rounds.sort_by(|a, b| a[side].total_cmp(&b[side]));
+        rounds[rounds.len() / 2][side]
+    })
 }
 
 /// 16.8 million threads, beside the same program with no debugger. `BASELINE` names an earlier
@@ -93,6 +95,25 @@ fn conditions_on_the_card(program: &[String], at_store: &str) {
         let [new, old] = [&ours, Path::new(&baseline)].map(|it| time(it, &["run"], "status 0"));
         println!("no condition: {new:.2} s, {:.2} x the baseline ({old:.2} s)", new / old);
     }
+}
+
+/// By the program's own clock, so without its start.
+fn launch_notes() {
+    let library = compile("gpu/origins.hip", &["CC=nvcc", "-O2", "-shared", "-Xcompiler=-fPIC"]);
+    let seconds = |is_noted: &str| -> f64 {
+        let output = Command::new(crate::support::debugger())
+            .args(["-nx", "-q", "-batch", "-ex", "run", "--args", "python3"])
+            .args([&source_path("python/many_launches.py"), &library, Path::new("10000")])
+            .env("WAVEBREAK_NOTE_LAUNCHES", is_noted)
+            .output()
+            .unwrap();
+        let text = String::from_utf8_lossy(&output.stdout);
+        assert!(text.contains("total is 0"), "{output:?}");
+        text.lines().find_map(|line| line.strip_prefix("seconds ")?.parse().ok()).unwrap()
+    };
+    let rounds: Vec<[f64; 2]> = (0..3).map(|_| ["1", "0"].map(seconds)).collect();
+    let [noted, plain] = medians_of(rounds);
+    println!("10,000 launches from Python: {noted:.3} s, {:.2} x not noted", noted / plain);
 }
 
 pub fn main(filter: Option<&str>) {
@@ -138,6 +159,9 @@ pub fn main(filter: Option<&str>) {
     ];
     if filter.is_none_or(|filter| filter.contains("card")) {
         conditions_on_the_card(&debug("millions"), &at("store"));
+    }
+    if filter.is_none_or(|filter| filter.contains("notes")) {
+        launch_notes();
     }
     println!("{:<18}{:>10}{:>10}{:>8}", "work", "wavebreak", "cuda-gdb", "speed");
     for work in all.iter().filter(|work| {

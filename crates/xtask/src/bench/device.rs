@@ -22,6 +22,31 @@ fn inner_time(command: &mut Command) -> Result<Duration> {
     })
 }
 
+/// What it costs to note where each kernel is launched from.
+pub fn launch_notes(bench: &Bench) -> Result {
+    let programs = shell::workspace().join("tests/programs");
+    let library = shell::target_directory().join("liborigins.so");
+    shell::run(
+        Command::new("hipcc")
+            .args(["-O2", "--offload-arch=gfx90a", "-w", "-shared", "-fPIC", "-o"])
+            .args([&library, &programs.join("gpu/origins.hip")]),
+    )?;
+    let command = |count: &str, is_noted: &str| {
+        let mut command = bench.debugger(&["run"]);
+        command.args(["--args", "/usr/bin/python3"]).arg(programs.join("python/many_launches.py"));
+        command.arg(&library).arg(count).env("WAVEBREAK_NOTE_LAUNCHES", is_noted);
+        command
+    };
+    let noted = median(5, || inner_time(&mut command("10000", "1")))?;
+    let plain = median(5, || inner_time(&mut command("10000", "0")))?;
+    report("10,000 launches from Python, under the debugger", noted, "not noted", plain);
+    for count in ["100000", "1000000"] {
+        let peak = super::peak_megabytes(&mut command(count, "1"))?;
+        report_figure(&format!("the program's peak memory after {count}"), format!("{peak:>8} MB"));
+    }
+    Ok(())
+}
+
 pub fn run(bench: &Bench) -> Result {
     let program = bench.program(SOURCE, "-O2")?;
     for (load, work) in

@@ -24,6 +24,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("crowd", crowd::run),
     ("screen", screen::run),
     ("device", device::run),
+    ("notes", device::launch_notes),
     ("amd", device::through_library),
     ("host", host::run_all),
     ("startup", startup::run),

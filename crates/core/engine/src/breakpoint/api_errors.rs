@@ -119,6 +119,11 @@ impl Engine {
         let Some(error) = self.reported_error(thread, errors) else { return };
         let frames: Vec<Frame> =
             self.backtrace(Selection::of_lane(thread, 0)).take(MOST_FRAMES).collect();
+        // Our library asks the driver questions that may fail.
+        let outside = frames.iter().find(|frame| !crate::gpu::is_in_runtime(frame));
+        if outside.and_then(Frame::module).is_some_and(|it| crate::loader::is_ours(&it.module)) {
+            return;
+        }
         let is_callee = |frame: &Frame| {
             let is_named = |function: &Function| Some(function.name()) == error.function;
             frame.module().is_some_and(|loaded| loaded.module.name().contains(errors.library))

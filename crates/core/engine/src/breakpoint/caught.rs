@@ -1,7 +1,7 @@
 //! What a catchpoint has caught.
 
 use super::ExceptionEvent;
-use crate::{CodePosition, ThreadKey};
+use crate::LaunchOrigin;
 use serde::{Deserialize, Serialize};
 use wb_target::Signal;
 
@@ -35,11 +35,4 @@ pub struct KernelLaunch {
     pub group_size: [u32; 3],
     /// `None` if the host's call came before the catchpoint.
     pub origin: Option<LaunchOrigin>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct LaunchOrigin {
-    pub thread: ThreadKey,
-    /// From the line that the user wrote, outwards.
-    pub frames: Vec<CodePosition>,
 }

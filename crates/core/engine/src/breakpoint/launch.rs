@@ -4,9 +4,11 @@
 //! The host has moved on by the time that a kernel starts, so its stack is noted at each call of
 //! the runtime that launches one, and matched with the dispatch by the place in the queue.
 
-use super::{Caught, Hits, KernelLaunch, LaunchOrigin};
+use super::{Caught, Hits, KernelLaunch};
 use crate::location::Found;
-use crate::{CodePosition, Engine, Inferior, InferiorId, Selection, ThreadKey};
+use crate::{
+    CodePosition, Engine, Inferior, InferiorId, LaunchOrigin, LaunchThread, Selection, ThreadKey,
+};
 use std::collections::{BTreeMap, VecDeque};
 use wb_arch::{HOST, RUNTIMES};
 use wb_symbols::{Frame, Function};
@@ -54,7 +56,12 @@ fn launchers() -> impl Iterator<Item = &'static str> {
 }
 
 pub(crate) fn is_launcher(frame: &Frame) -> bool {
-    frame.function().is_some_and(|it| launchers().any(|name| name == it.linkage_name()))
+    frame.function().is_some_and(is_launcher_function)
+}
+
+pub(crate) fn is_launcher_function(function: &Function) -> bool {
+    let own = function.linkage_name();
+    launchers().any(|name| name == own)
 }
 
 /// The starts of the kernels that `name` means, or of all, and the runtime's ways to launch one.
@@ -157,7 +164,8 @@ impl Engine {
                 .is_some_and(|it| it.name().contains("Graph")),
             packets: queues.iter().filter_map(|queue| Some((queue.id, queue.indices?.1))).collect(),
             origin: LaunchOrigin {
-                thread: key,
+                thread: LaunchThread::Known(key),
+                is_cut: false,
                 frames: callers.iter().take(MOST_FRAMES).map(CodePosition::of).collect(),
             },
         };
@@ -167,6 +175,13 @@ impl Engine {
             calls.pop_front();
         }
         calls.push_back(call);
+    }
+
+    /// For the dispatch that a catchpoint last saw.
+    pub(crate) fn caught_launch_origin(&self, wave: ThreadKey) -> Option<LaunchOrigin> {
+        let place = self.thread(wave).ok()?.wave.as_ref()?.place?;
+        let mut caught = self.process(wave.inferior).ok()?.launches.last.values();
+        caught.find(|(dispatch, _)| *dispatch == place.dispatch)?.1.clone()
     }
 
     fn take_launch_origin(
@@ -222,7 +237,10 @@ impl Engine {
         let kernel = function.as_ref().map_or("??".into(), Function::name);
         let origin = match seen {
             Some((_, origin)) => origin,
-            None => self.take_launch_origin(key.inferior, place, &kernel),
+            None => self.take_launch_origin(key.inferior, place, &kernel).or_else(|| {
+                let [only] = <[_; 1]>::try_from(self.launch_origins(key).launches).ok()?;
+                Some(only)
+            }),
         };
         if let Ok(process) = self.process_mut(key.inferior) {
             process.launches.last.insert(number, (place.dispatch, origin.clone()));

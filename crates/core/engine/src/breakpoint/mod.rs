@@ -7,7 +7,7 @@ mod catch;
 mod caught;
 mod exception;
 mod hit;
-mod launch;
+pub(crate) mod launch;
 mod libraries;
 mod pattern;
 mod sites;
@@ -16,7 +16,7 @@ mod watch;
 
 pub(crate) use api_errors::ApiCalls;
 pub use catch::{Catch, ExceptionEvent, syscall_name, syscall_number};
-pub use caught::{ApiError, Caught, KernelLaunch, LaunchOrigin};
+pub use caught::{ApiError, Caught, KernelLaunch};
 pub(crate) use hit::Hits;
 pub(crate) use launch::{Launches, is_launcher};
 pub use pattern::Pattern;

@@ -1,7 +1,7 @@
 //! The words for what a catchpoint has caught.
 
 use wb_engine::breakpoint::{ApiError, Caught, ExceptionEvent, KernelLaunch, syscall_name};
-use wb_engine::{CodePosition, Engine, signals};
+use wb_engine::{Engine, signals};
 
 /// What stands in parentheses after the catchpoint's number, if anything.
 pub fn caught_summary(caught: &Caught) -> Option<String> {
@@ -27,15 +27,6 @@ pub fn caught_summary(caught: &Caught) -> Option<String> {
     })
 }
 
-fn frame_line((level, frame): (usize, &CodePosition)) -> String {
-    let name = frame.function.as_deref().unwrap_or("??");
-    match (&frame.position, &frame.module) {
-        (Some(at), _) => format!("\n  #{level:<2} {name} at {}:{}", at.file.name(), at.line),
-        (None, Some(module)) => format!("\n  #{level:<2} {name} from {module}"),
-        (None, None) => format!("\n  #{level:<2} {:#x}", frame.address),
-    }
-}
-
 /// The lines that follow the summary, if any.
 pub fn caught_details(caught: &Caught, engine: &Engine) -> Option<String> {
     Some(match caught {
@@ -48,8 +39,7 @@ pub fn caught_details(caught: &Caught, engine: &Engine) -> Option<String> {
             format!("{call} failed with error {name} ({code}): {text}")
         }
         Caught::Launch(KernelLaunch { origin: Some(origin), .. }) => {
-            let frames: String = origin.frames.iter().enumerate().map(frame_line).collect();
-            format!("Launched by thread {} from:{frames}", engine.thread_id_text(origin.thread))
+            wb_faults::origin_text("Launched", origin, engine, wb_faults::Detail::Full)
         }
         Caught::Launch(_) => {
             "The host's call was not seen; it may have come before the catchpoint.".into()

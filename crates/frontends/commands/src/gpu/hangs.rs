@@ -97,6 +97,9 @@ fn explain(debugger: &mut Debugger, _: &str) -> Result {
     }
     report.unstarted.iter().for_each(|it| debugger.show_unstarted(it));
     report.host_waits.iter().for_each(|wait| debugger.show_host_wait(wait));
+    let at_barriers = report.barriers.iter().map(|wait| &wait.crowd);
+    let crowds = at_barriers.chain(report.others.iter().map(|waves| &waves.crowd));
+    debugger.show_launches_of(crowds.flat_map(|crowd| crowd.waves.iter().copied()));
     if report.barriers.is_empty() && report.others.is_empty() {
         say!(debugger, "No waves are resident.");
     }

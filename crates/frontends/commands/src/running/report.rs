@@ -273,6 +273,12 @@ impl Debugger {
                 }) {
                     say!(self, "{}", Style::Plain.of(text));
                 }
+                // Ctrl-C says nothing against the kernel that it happens to stop.
+                if *signal != signals::SIGINT {
+                    let origins =
+                        self.session.engine().launch_origins_of_signal(key, fault.as_ref());
+                    self.show_launch_origins(&origins, wb_faults::Detail::Brief);
+                }
                 if fault.as_ref().is_some_and(|fault| !fault.exact) {
                     match *signal {
                         signals::SIGSEGV => {

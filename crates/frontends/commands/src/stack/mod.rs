@@ -2,6 +2,7 @@
 
 mod describe;
 mod details;
+mod launch;
 mod python;
 
 pub use describe::FrameOptions;
@@ -23,7 +24,8 @@ pub fn register(table: &mut Table) {
              -N]\nAn OPTION is -past-main, -interpreter, -frame-arguments, -raw-frame-arguments, -frame-info or \
              -entry-values, with the\nvalue that the setting of that name would take.\nN is how \
              many of the innermost, -N of the outermost. -full adds the locals.\n\"backtrace \
-             -merged\" shows one tree for all the stopped waves.",
+             -merged\" shows one tree for all the stopped waves.\n\"backtrace -launch\" shows the host's \
+             stack that launched the selected wave's kernel.",
         )
         .alias(&["bt", "where", "info stack", "info s"]);
     table
@@ -216,6 +218,9 @@ fn backtrace(debugger: &mut Debugger, arguments: &str) -> Result {
         return debugger.show_merged_backtrace();
     }
     debugger.session.selected_frame("No stack.")?;
+    if arguments == "-launch" {
+        return debugger.show_launch_stack();
+    }
     let (full, count, prefix) = backtrace_options(arguments);
     if !prefix.is_empty() {
         return debugger

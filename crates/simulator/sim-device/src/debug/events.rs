@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use wb_sim::{Event, WorkGroup};
-use wb_target::{Fault, GpuEvent, PlaceRole, Problem, RelatedPlace, StopReason};
+use wb_target::{GpuEvent, StopReason};
 
 use super::inspect::stop_event;
 use super::protocol::is_watched_access;
@@ -117,18 +117,9 @@ impl State {
             }
             _ => self.end_gathering(),
         }
-        let (Some(debugger), Some(mut reason)) = (&mut self.debugger, event.stop_reason()) else {
+        let (Some(debugger), Some(reason)) = (&mut self.debugger, event.stop_reason()) else {
             return;
         };
-        if let (StopReason::Signal { fault, .. }, Some(launch)) =
-            (&mut reason, &group.dispatch().facts().operation)
-        {
-            let fault =
-                fault.get_or_insert_with(|| Fault::new(wave.exec(), None, Problem::Unexplained));
-            fault
-                .related
-                .push(RelatedPlace { role: PlaceRole::Launched, stack: launch.stack.clone() });
-        }
         debugger.awaited_since = Some(Instant::now());
         debugger.stopped.insert(wave.id, Halt { event: Some(event), pc: wave.pc() });
         self.report(stop_event(device, self, &self.queues[&queue], group, index, reason));

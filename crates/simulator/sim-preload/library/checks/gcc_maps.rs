@@ -32,7 +32,7 @@ static MAPPED_SIZE: AtomicU64 = AtomicU64::new(0);
 pub fn exact_size(asked: u64) -> u64 {
     let mapped = MAPPED_SIZE.load(Relaxed);
     let is_for_map =
-        asked == mapped.wrapping_add(7) && MAPPING_THREAD.load(Relaxed) == super::thread_id();
+        asked == mapped.wrapping_add(7) && MAPPING_THREAD.load(Relaxed) == crate::c::thread_id();
     if is_for_map { mapped } else { asked }
 }
 
@@ -105,7 +105,7 @@ unsafe fn map_apart(device: c_int, maps: Maps) -> usize {
                 kinds: &unaligned,
             };
             MAPPED_SIZE.store(sizes[index] as u64, Relaxed);
-            MAPPING_THREAD.store(super::thread_id(), Relaxed);
+            MAPPING_THREAD.store(crate::c::thread_id(), Relaxed);
             // SAFETY: it is one of the construct's.
             unsafe { begin_region(device, one) };
             MAPPING_THREAD.store(0, Relaxed);

@@ -1,7 +1,7 @@
 //! Stands between the program and each followed function of the runtime, however it is found.
 
 use core::arch::global_asm;
-use core::ffi::{CStr, c_char, c_int, c_void};
+use core::ffi::{CStr, c_int, c_void};
 
 use super::{message, message_with_callers, tell};
 use crate::c::{self, Hidden};
@@ -66,17 +66,12 @@ with_followed_functions!(stubs);
 
 unsafe extern "C" {
     static wavebreak_stubs: u8;
-    fn dladdr(address: u64, information: *mut [*const c_char; 4]) -> c_int;
+
 }
 
 fn is_in_hip(address: u64) -> bool {
-    let mut information = [core::ptr::null(); 4];
-    // SAFETY: the array has the layout of `Dl_info`, whose first member is a file's name.
-    unsafe {
-        dladdr(address, &mut information) != 0
-            && !information[0].is_null()
-            && CStr::from_ptr(information[0]).to_bytes().windows(8).any(|part| part == b"amdhip64")
-    }
+    let file = c::place_of(address).file;
+    file.is_some_and(|file| file.to_bytes().windows(8).any(|part| part == b"amdhip64"))
 }
 
 /// Zero if the runtime does not know it.
@@ -121,6 +116,7 @@ unsafe extern "C" fn intercept(
             call.arguments[SYMBOL_ADDRESS_AT] = address_of_symbol(registers[1]);
         }
         call.is_from_runtime = (name.starts_with("hsa") && is_in_hip(*stack)).into();
+        crate::launches::before_followed_call(name, registers, stack);
         tell(about::CALL_BEGINS, &mut call);
         if call.next == next::SKIP {
             return 0;
@@ -144,45 +140,9 @@ unsafe extern "C" fn intercept(
     }
 }
 
-// `dlsym` goes by its caller's address, so the real one is reached by a jump.
-global_asm!(
-    ".globl dlsym",
-    ".type dlsym, @function",
-    "dlsym:",
-    ".cfi_startproc",
-    "push rdi; push rsi; push rsi",
-    ".cfi_adjust_cfa_offset 24",
-    "call {}",
-    "pop rsi; pop rsi; pop rdi",
-    ".cfi_adjust_cfa_offset -24",
-    "test rax, rax",
-    "jnz 2f",
-    "jmp rdx",
-    "2: ret",
-    ".cfi_endproc",
-    sym look_up,
-);
-
-#[repr(C)]
-struct Lookup {
-    /// Null if the C library is to answer.
-    stub: *const u8,
-    dlsym: c::Dlsym,
-}
-
-/// # Safety
-/// As for `dlsym`.
-unsafe extern "C" fn look_up(handle: *mut c_void, name: *const c_char) -> Lookup {
-    let mut answer = Lookup { stub: core::ptr::null(), dlsym: c::real_dlsym() };
-    // SAFETY: the caller vouches for both arguments.
-    unsafe {
-        let wanted = CStr::from_ptr(name).to_bytes();
-        if handle != c::RTLD_NEXT
-            && let Some(function) = FOLLOWED.iter().position(|it| it.as_bytes() == wanted)
-            && HIDDEN[function].adopt((answer.dlsym)(handle, name))
-        {
-            answer.stub = (&raw const wavebreak_stubs).wrapping_add(STUB_BYTES * function);
-        }
-    }
-    answer
+/// What to hand out in place of a function that has been looked up by its name, if it is followed.
+pub fn stub_for(name: &CStr, find: impl FnOnce() -> *mut c_void) -> Option<*mut c_void> {
+    let function = FOLLOWED.iter().position(|it| it.as_bytes() == name.to_bytes())?;
+    let stub = (&raw const wavebreak_stubs).wrapping_add(STUB_BYTES * function);
+    HIDDEN[function].adopt(find()).then_some(stub.cast_mut().cast())
 }

@@ -6,6 +6,8 @@ mod graphs;
 mod guards;
 mod interception;
 
+pub use interception::stub_for;
+
 use core::ffi::c_int;
 use core::ptr::from_mut;
 
@@ -18,14 +20,8 @@ unsafe extern "C" {
     safe fn usleep(microseconds: u32) -> c_int;
 }
 
-fn thread_id() -> u32 {
-    const SYS_GETTID: i64 = 186;
-    // SAFETY: this call takes nothing.
-    unsafe { c::syscall(SYS_GETTID) as u32 }
-}
-
 fn message(arguments: &[u64]) -> CallMessage {
-    let mut message = CallMessage { thread: thread_id(), ..CallMessage::default() };
+    let mut message = CallMessage { thread: c::thread_id(), ..CallMessage::default() };
     message.arguments.iter_mut().zip(arguments).for_each(|(to, from)| *to = *from);
     message
 }
