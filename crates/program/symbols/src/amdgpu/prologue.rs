@@ -180,7 +180,13 @@ impl State {
                 .get(&from)
                 .map(|copy| VectorCopy { all_lanes: all_lanes && copy.all_lanes, ..*copy }),
         };
-        let lanes = if all_lanes { self.lanes_of(from) } else { Vec::new() };
+        // With no vector register to spare, scalars go to the stack under a constant mask.
+        let mask = exec.filter(|exec| exec.origin == Origin::Zero).map(|exec| i64::from(exec.plus));
+        let lanes = mask.map_or(Vec::new(), |mask| {
+            let is_copied = |&(lane, _): &(u8, Scalar)| mask >> (lane % 64) & 1 == 1;
+            let kept = self.lanes_of(to).into_iter().filter(|lane| !is_copied(lane));
+            kept.chain(self.lanes_of(from).into_iter().filter(is_copied)).collect()
+        });
         self.overwrite(to);
         self.lanes.extend(lanes.into_iter().map(|(lane, value)| ((to, lane), value)));
         match (contents, to) {
