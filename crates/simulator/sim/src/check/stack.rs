@@ -15,17 +15,22 @@ pub struct Stack {
     written: Vec<u64>,
     /// Whether the stack pointer counts the bytes of the whole wave, as buffer instructions need.
     pub is_scaled: bool,
+    /// Its stack pointer no longer says what is in use.
+    has_overflowed: bool,
 }
 
 impl Stack {
     pub fn clear(&mut self) {
         self.written.clear();
+        self.has_overflowed = false;
     }
 
     /// What a function that has returned left behind is no variable's value.
     pub fn forget_above(&mut self, stack_pointer: u32, lanes: usize) {
         let bytes = stack_pointer as usize / if self.is_scaled { lanes } else { 1 };
-        if let Some(above) = self.written.get_mut(bytes.div_ceil(4)..) {
+        if !self.has_overflowed
+            && let Some(above) = self.written.get_mut(bytes.div_ceil(4)..)
+        {
             above.fill(0);
         }
     }
@@ -57,6 +62,7 @@ impl Checking<'_> {
             self.wave.stack.written.resize(end.div_ceil(4) as usize, 0);
             let limit = context.dispatch.private_size_on_a_card();
             if end > limit.into() {
+                self.wave.stack.has_overflowed = true;
                 self.report_overflow(op, lanes, end, limit);
             }
         }
