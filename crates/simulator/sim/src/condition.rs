@@ -27,6 +27,8 @@ struct Evaluator<'a, 'c> {
     pc: u64,
     /// Lanes in which the condition could not be evaluated.
     failed: u64,
+    /// The shared loads so far, since each use of an array's descriptor repeats the way to it.
+    loaded: [Option<(Address, usize, u64)>; 16],
 }
 
 /// Whether any trigger admits the wave.
@@ -34,7 +36,14 @@ struct Evaluator<'a, 'c> {
 pub fn admits(triggers: &[Trigger], registers: &Registers, context: &Context<'_>, pc: u64) -> bool {
     let exec = registers.active_lanes(context.lanes);
     let may_hold = |condition: &Condition| {
-        let mut evaluator = Evaluator { level: context.level, registers, context, pc, failed: 0 };
+        let mut evaluator = Evaluator {
+            level: context.level,
+            registers,
+            context,
+            pc,
+            failed: 0,
+            loaded: [None; 16],
+        };
         (evaluator.test(condition, exec, &mut [0; 64]) | evaluator.failed) & exec != 0
     };
     triggers
@@ -94,6 +103,23 @@ impl Evaluator<'_, '_> {
         Shape::Varying
     }
 
+    /// The value, if the lanes agree, as they do on an array's bounds and on most pointers.
+    fn shared(&self, dwords: &[u32; 64], lanes: u64) -> Option<u64> {
+        let first = dwords[lanes.trailing_zeros() as usize % 64];
+
+        let agree = lanes.is_power_of_two()
+            || self.level.vectorise(
+                #[inline(always)]
+                || (0..64).fold(0, |mask, lane| mask | u64::from(dwords[lane] != first) << lane),
+            ) & lanes
+                == 0;
+        agree.then_some(first.into())
+    }
+
+    fn dwords(&self, dwords: &[u32; 64], lanes: u64, column: &mut Column) -> Shape {
+        self.shared(dwords, lanes).map_or_else(|| self.widen(dwords, column), Shape::Uniform)
+    }
+
     fn evaluate(&mut self, condition: &Condition, lanes: u64, column: &mut Column) -> Shape {
         match condition {
             Condition::Constant(value) => Shape::Uniform(*value),
@@ -116,7 +142,7 @@ impl Evaluator<'_, '_> {
                 )
             }
             Condition::LaneRegister(id) => match Wave::row_of(*id) {
-                Some(row) => self.widen(&self.registers.rows[row].0, column),
+                Some(row) => self.dwords(&self.registers.rows[row].0, lanes, column),
                 None => self.uniform(None, lanes),
             },
             Condition::Builtin(builtin, axis) => {
@@ -174,17 +200,39 @@ impl Evaluator<'_, '_> {
         lanes: u64,
         column: &mut Column,
     ) -> Shape {
-        let left = self.evaluate(a, lanes, column);
-        let mut other = match *b {
-            Condition::Constant(value) => [value; 64],
-            _ => [0; 64],
+        let Shape::Uniform(left) = self.evaluate(a, lanes, column) else {
+            return self.with_varying(op, b, lanes, column);
         };
-        match (left, self.evaluate(b, lanes, &mut other)) {
-            (Shape::Uniform(a), Shape::Uniform(b)) => return self.uniform(op.apply(a, b), lanes),
-            (Shape::Uniform(a), _) => column.fill(a),
-            (_, Shape::Uniform(value)) if !matches!(b, Condition::Constant(_)) => other.fill(value),
-            _ => {}
+        match self.evaluate(b, lanes, column) {
+            Shape::Uniform(right) => self.uniform(op.apply(left, right), lanes),
+            Shape::Varying => self.with_uniform(op, left, lanes, column),
         }
+    }
+
+    /// `column` has the left operand. These two keep their large frames out of `evaluate`.
+    #[inline(never)]
+    fn with_varying(
+        &mut self,
+        op: BinaryOp,
+        right: &Condition,
+        lanes: u64,
+        column: &mut Column,
+    ) -> Shape {
+        let mut other = [0; 64];
+        if let Shape::Uniform(value) = self.evaluate(right, lanes, &mut other) {
+            other.fill(value);
+        }
+        self.combine(op, lanes, column, &other)
+    }
+
+    /// `column` has the right operand.
+    #[inline(never)]
+    fn with_uniform(&mut self, op: BinaryOp, left: u64, lanes: u64, column: &mut Column) -> Shape {
+        let right = std::mem::replace(column, [left; 64]);
+        self.combine(op, lanes, column, &right)
+    }
+
+    fn combine(&mut self, op: BinaryOp, lanes: u64, column: &mut Column, other: &Column) -> Shape {
         let undefined = self.level.vectorise(
             #[inline(always)]
             || {
@@ -248,7 +296,11 @@ impl Evaluator<'_, '_> {
         if let Shape::Uniform(offset) = address {
             let resolved = crate::APERTURES.resolve(Address::new(space, offset).plus(0));
             if resolved.space != AddressSpace::PrivateLane {
-                return self.uniform(read(0, offset), lanes);
+                let slot = &mut self.loaded[(offset >> 3) as usize % 16];
+                let known = slot.filter(|&(at, bytes, _)| (at, bytes) == (resolved, size));
+                let value = known.map(|(.., value)| value).or_else(|| read(0, offset));
+                *slot = value.map(|value| (resolved, size, value));
+                return self.uniform(value, lanes);
             }
             // A variable on the stack, in the usual case of whole dwords.
             match (
@@ -256,7 +308,13 @@ impl Evaluator<'_, '_> {
                 context.scratch.row_at(resolved.offset),
                 context.scratch.row_at(resolved.offset + 4),
             ) {
-                (4, Some(row), _) => return self.widen(&row.0, column),
+                (4, Some(row), _) => return self.dwords(&row.0, lanes, column),
+                (8, Some(low), Some(high))
+                    if let (Some(low), Some(high)) =
+                        (self.shared(&low.0, lanes), self.shared(&high.0, lanes)) =>
+                {
+                    return Shape::Uniform(low | high << 32);
+                }
                 (8, Some(low), Some(high)) => {
                     *column = std::array::from_fn(|lane| {
                         u64::from(low.0[lane]) | u64::from(high.0[lane]) << 32
