@@ -73,6 +73,12 @@ const STACKS: &[Stack] = &[
     own("rocsolver-test", "librocsolver0-tests", &own_tests::ROCSOLVER),
 ];
 
+/// A stack, one of its kernels, and how the line that launches it is shown.
+const LAUNCHES: [(&str, &str, &str); 2] = [
+    ("cupy", "cupy_exp__float32_float32", "with_cupy.py:10\n"),
+    ("triton", "product", "with_triton.py:61\n"),
+];
+
 struct Options {
     cards: Vec<String>,
     root: String,
@@ -227,6 +233,13 @@ impl Runner {
             let commands = ["catch launch", "run", "delete 1", "continue"].map(|it| ["-ex", it]);
             let session = [&["-nx", "-batch"], commands.as_flattened(), &["--args"]].concat();
             self.attempt(stack, card, &session, program, "hit Catchpoint 1 (launch of ")?;
+        }
+        for (_, kernel, line) in LAUNCHES.iter().filter(|(name, ..)| *name == stack.name) {
+            let stop = format!("tbreak {kernel}");
+            let commands = ["set breakpoint pending on", &stop, "run", "bt -launch", "continue"]
+                .map(|it| ["-ex", it]);
+            let session = [&["-nx", "-batch"], commands.as_flattened(), &["--args"]].concat();
+            self.attempt(stack, card, &session, program, line)?;
         }
         Ok(tally)
     }

@@ -29,6 +29,9 @@ pub mod kind {
     /// The same, in a stream that was being captured.
     pub const CAPTURE: u32 = 3;
     pub const GRAPH: u32 = 4;
+    /// The thread began to wait for a stream, or for all of a context. These have no stack.
+    pub const STREAM_WAIT: u32 = 5;
+    pub const CONTEXT_WAIT: u32 = 6;
 }
 
 #[repr(C)]
@@ -45,6 +48,9 @@ pub struct Launch {
     pub queue: u64,
     pub first_packet: u64,
     pub packet_count: u64,
+    /// Where there are no packets. A stream's number differs from any other's in its context.
+    pub context: u64,
+    pub stream: u64,
     /// The [`hash_of`] the kernel's symbol.
     pub kernel: u64,
     pub groups: [u32; 3],

@@ -8,6 +8,8 @@ mod stack;
 
 pub use stack::{NotedFrame, NotedStack};
 
+use std::collections::{HashMap, HashSet};
+
 use format::{ARGUMENT_BYTES, ArgumentDigest, Header, LAUNCHES, Launch, WORDS, hash_of, kind};
 use wb_target::{Address, Machine, TargetResult, little_endian};
 use zerocopy::FromBytes;
@@ -22,6 +24,8 @@ pub struct Kernel {
     pub packet: Option<(u64, u64)>,
     /// As many of the first bytes as can be read.
     pub arguments: Vec<u8>,
+    /// Its waves have all gone, so the host may have waited for it since.
+    pub may_have_ended: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -99,7 +103,7 @@ impl<'a> Notes<'a> {
 
     /// Empty if one has lost its stack, since the others would seem surer than they are.
     fn distinct<'b>(&self, launches: impl IntoIterator<Item = &'b Launch>) -> Vec<NotedCall> {
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         let mut calls: Vec<NotedCall> = Vec::new();
         for launch in launches.into_iter().filter(|it| seen.insert((it.thread, it.stack))) {
             let Some(stack) = self.stack(launch.stack) else { return Vec::new() };
@@ -125,6 +129,28 @@ impl<'a> Notes<'a> {
 
     fn fitting(&self, kind: u32, kernel: &Kernel) -> Vec<&Launch> {
         self.alike(kind, kernel).filter(|it| kernel.has_arguments(&it.arguments)).collect()
+    }
+
+    /// Leaves out those that a thread has waited for. Its next note shows that the wait is over.
+    fn unfinished<'b>(&self, mut launches: Vec<&'b Launch>) -> Vec<&'b Launch> {
+        let mut has_gone_on = HashSet::new();
+        let mut last_waits = HashMap::new();
+        for note in &self.launches {
+            let stream = match note.kind {
+                _ if has_gone_on.insert(note.thread) => continue,
+                kind::STREAM_WAIT => Some(note.stream),
+                kind::CONTEXT_WAIT => None,
+                _ => continue,
+            };
+            last_waits.entry((note.context, stream)).or_insert((note.number, note.thread));
+        }
+        // Another thread's launch may have reached the driver only after the wait began.
+        launches.retain(|launch| {
+            let waits = [Some(launch.stream), None].map(|it| last_waits.get(&(launch.context, it)));
+            let mut waits = waits.into_iter().flatten();
+            !waits.any(|&(number, thread)| thread == launch.thread && number > launch.number)
+        });
+        launches
     }
 
     fn origins_of_packet(&self, kernel: &Kernel, queue: u64, index: u64) -> Option<Origins> {
@@ -160,8 +186,12 @@ impl<'a> Notes<'a> {
         let captures = self.fitting(kind::CAPTURE, kernel);
         let graphs = self.of_kind(kind::GRAPH);
         let first_capture = captures.last().map_or(0, |capture| capture.number);
-        let graphs: Vec<&Launch> = graphs.filter(|it| it.number > first_capture).collect();
-        let direct = self.fitting(kind::KERNEL, kernel);
+        let mut graphs: Vec<&Launch> = graphs.filter(|it| it.number > first_capture).collect();
+        let mut direct = self.fitting(kind::KERNEL, kernel);
+        if !kernel.may_have_ended {
+            graphs = self.unfinished(graphs);
+            direct = self.unfinished(direct);
+        }
         if direct.is_empty() {
             let launches = self.distinct(graphs);
             return Origins { is_in_graph: true, launches, captures: self.distinct(captures) };
@@ -172,22 +202,26 @@ impl<'a> Notes<'a> {
             let launches = self.distinct(all);
             return Origins { is_in_graph: false, launches, captures: self.distinct(captures) };
         }
-        let mut launches = self.distinct(direct);
+        let mut launches = self.distinct(direct.iter().copied());
         if launches.len() > 1
-            && let Some(counted) = later().map(|later| self.count_back(kernel, later, is_launching))
-            && !counted.is_empty()
+            && let Some(later) = later()
         {
-            launches = counted;
+            let numbers = self.count_back(kernel, later, is_launching);
+            direct.retain(|launch| numbers.contains(&launch.number));
+            if !direct.is_empty() {
+                launches = self.distinct(direct);
+            }
         }
         Origins { launches, ..Origins::default() }
     }
 
+    /// The numbers that the launch may have.
     fn count_back(
         &self,
         kernel: &Kernel,
         later: usize,
         is_launching: impl Fn(u32) -> bool,
-    ) -> Vec<NotedCall> {
+    ) -> Vec<u64> {
         let alike: Vec<&Launch> = self.alike(kind::KERNEL, kernel).collect();
         // Threads may reach the driver in another order than they made their notes.
         let Some(last) = alike.first().filter(|it| alike.iter().all(|at| at.thread == it.thread))
@@ -198,6 +232,6 @@ impl<'a> Notes<'a> {
         let is_unsure =
             threads_last.is_some_and(|it| it.number == last.number) && is_launching(last.thread);
         let possible = alike.iter().copied().skip(later).take(1 + usize::from(is_unsure));
-        self.distinct(possible.filter(|launch| kernel.has_arguments(&launch.arguments)))
+        possible.map(|launch| launch.number).collect()
     }
 }

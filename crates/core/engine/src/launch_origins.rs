@@ -77,7 +77,7 @@ fn named_frames(frame: &NotedFrame, view: &View) -> Vec<NamedFrame> {
             let file = wb_sys::text::from_bytes(file);
             let position = CodePosition {
                 address: 0,
-                function: Some(wb_sys::text::from_bytes(function).into()),
+                function: Some(wb_sys::text::from_bytes(function)),
                 position: line.map(|line| python_position(&file, line, view)),
                 module: None,
             };
@@ -145,6 +145,7 @@ impl Engine {
             symbol: symbol_at(&inferior.program, place.kernel_entry).unwrap_or_default(),
             sizes: Some((place.groups_in_grid(), place.group_size)),
             packet: packet(),
+            may_have_ended: false,
             arguments: gpu.argument_bytes(thread.id, wb_launch_notes::format::ARGUMENT_BYTES),
         }))
     }
@@ -177,7 +178,11 @@ impl Engine {
         let kernel = || {
             let program = &self.inferior(key.inferior).ok()?.program;
             let entry = program.outer_function_at((*pc)?).filter(Function::is_kernel)?.entry();
-            Some(LaunchedKernel(Kernel { symbol: symbol_at(program, entry)?, ..Kernel::default() }))
+            Some(LaunchedKernel(Kernel {
+                symbol: symbol_at(program, entry)?,
+                may_have_ended: true,
+                ..Kernel::default()
+            }))
         };
         self.noted_origins(key.inferior, kernel, || None).unwrap_or_default()
     }

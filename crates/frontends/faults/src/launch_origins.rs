@@ -24,8 +24,18 @@ pub fn brief_frames(origin: &LaunchOrigin) -> impl Iterator<Item = &CodePosition
     origin.frames.iter().enumerate().filter(is_shown).map(|(_, frame)| frame)
 }
 
-fn frame_line(level: usize, frame: &CodePosition) -> String {
-    let name = frame.function.as_deref().unwrap_or("??");
+/// A symbol's name has its parameters and template arguments, which can fill a screen.
+fn short_name(name: &str) -> String {
+    let name = name.replace("(anonymous namespace)::", "");
+    let end = name.find(['(', '<']).filter(|&end| end > 0 && !name[..end].ends_with("operator"));
+    name[..end.unwrap_or(name.len())].to_owned()
+}
+
+fn frame_line(level: usize, frame: &CodePosition, detail: Detail) -> String {
+    let mut name = frame.function.clone().unwrap_or("??".into());
+    if detail == Detail::Brief && frame.position.is_none() {
+        name = short_name(&name);
+    }
     match (&frame.position, &frame.module) {
         (Some(at), _) => format!("#{level:<2} {name} at {}:{}", at.file.name(), at.line),
         (None, Some(module)) => format!("#{level:<2} {name} from {module}"),
@@ -47,7 +57,7 @@ pub fn origin_text(verb: &str, origin: &LaunchOrigin, engine: &Engine, detail: D
         Detail::Full => origin.frames.iter().collect(),
     };
     for (level, frame) in frames.into_iter().enumerate() {
-        _ = write!(text, "\n  {}", frame_line(level, frame));
+        _ = write!(text, "\n  {}", frame_line(level, frame, detail));
     }
     if origin.is_cut {
         text += "\n  (The outer frames were not noted.)";

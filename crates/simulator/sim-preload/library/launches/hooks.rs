@@ -7,7 +7,9 @@ use core::ffi::{CStr, c_char, c_void};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::requests::{Request, cuda_launch, hip_capture};
+use super::requests::{
+    LEGACY_STREAM, PER_THREAD_STREAM, Request, cuda_launch, hip_capture, in_cuda_stream,
+};
 use super::{is_wanted, note};
 use crate::c::{self, Hidden};
 use crate::launch_format::{Launch, kind};
@@ -17,7 +19,8 @@ use crate::launch_format::{Launch, kind};
 enum Role {
     /// Every launch on an AMD card comes down to this.
     ReservesPackets,
-    LaunchesGraph,
+    HipGraph,
+
     /// A captured launch makes no packet, so once this is called HIP's own launches are watched.
     BeginsCapture,
     HipByHostFunction,
@@ -26,6 +29,12 @@ enum Role {
     HipByWorkItems,
     Cuda,
     CudaByConfiguration,
+    CudaGraph,
+    /// These show which launches have ended.
+    WaitsForStream,
+    WaitsForDefaultStream,
+    WaitsForContext,
+    WaitsForGivenContext,
     /// CUDA's libraries find the driver's functions by this.
     FindsCudaFunction,
 }
@@ -38,11 +47,22 @@ struct Hook {
     hidden: Hidden,
 }
 
+impl Hook {
+    /// With 0 replaced by the stream that it stands for.
+    fn stream(&self, given: u64) -> u64 {
+        match given {
+            0 if self.is_per_thread => PER_THREAD_STREAM,
+            0 => LEGACY_STREAM,
+            _ => given,
+        }
+    }
+}
+
 const STUB_BYTES: usize = 16;
 const REGISTER_ARGUMENTS: usize = 6;
 
 /// Each function's stub has its runtime's version, as in `runtime.rs`, and passes its number on.
-/// The checks define HIP's functions themselves.
+/// The checks define HIP's functions themselves, and those that are `looked_up` are only handed out.
 macro_rules! hooks {
     ($($role:ident $version:literal: $($name:literal)*;)*) => {
         const COUNT: usize = [$($($name,)*)*].len();
@@ -67,7 +87,8 @@ macro_rules! hooks {
                 ".set launch_number, launch_number + 1",
                 concat!(".ifc ", $version, ", ROCR_1; .set is_exported, 1; .else"),
                 concat!(".ifc ", $version, ", WAVEBREAK; .set is_exported, 1; .else"),
-                ".set is_exported, 1 - {checks}; .endif; .endif",
+                concat!(".ifc ", $version, ", looked_up; .set is_exported, 0; .else"),
+                ".set is_exported, 1 - {checks}; .endif; .endif; .endif",
                 ".if is_exported",
                 concat!(".globl launch_", $name),
                 concat!(".type launch_", $name, ", @function"),
@@ -98,8 +119,8 @@ hooks! {
     ReservesPackets "ROCR_1": "hsa_queue_add_write_index_screlease"
         "hsa_queue_add_write_index_relaxed" "hsa_queue_add_write_index_release"
         "hsa_queue_add_write_index_scacquire" "hsa_queue_add_write_index_scacq_screl";
-    LaunchesGraph "hip_4.3": "hipGraphLaunch";
-    LaunchesGraph "hip_5.3": "hipGraphLaunch_spt";
+    HipGraph "hip_4.3": "hipGraphLaunch";
+    HipGraph "hip_5.3": "hipGraphLaunch_spt";
     BeginsCapture "hip_4.3": "hipStreamBeginCapture";
     BeginsCapture "hip_5.3": "hipStreamBeginCapture_spt";
     BeginsCapture "hip_6.1": "hipStreamBeginCaptureToGraph";
@@ -112,7 +133,11 @@ hooks! {
     Cuda "WAVEBREAK": "cuLaunchKernel" "cuLaunchKernel_ptsz" "cuLaunchCooperativeKernel"
         "cuLaunchCooperativeKernel_ptsz";
     CudaByConfiguration "WAVEBREAK": "cuLaunchKernelEx" "cuLaunchKernelEx_ptsz";
-    LaunchesGraph "WAVEBREAK": "cuGraphLaunch" "cuGraphLaunch_ptsz";
+    CudaGraph "WAVEBREAK": "cuGraphLaunch" "cuGraphLaunch_ptsz";
+    WaitsForStream "looked_up": "cuStreamSynchronize" "cuStreamSynchronize_ptsz";
+    WaitsForDefaultStream "looked_up": "cuMemcpyDtoH_v2";
+    WaitsForContext "looked_up": "cuCtxSynchronize";
+    WaitsForGivenContext "looked_up": "cuCtxSynchronize_v2";
     FindsCudaFunction "WAVEBREAK": "cuGetProcAddress" "cuGetProcAddress_v2";
 }
 
@@ -203,7 +228,7 @@ unsafe fn reserve_packets(hook: &Hook, call: &Call) -> u64 {
         packet_count,
         ..Launch::default()
     };
-    c::keeping_errno(|| note(launch, call.stack));
+    c::keeping_errno(|| note(launch, Some(call.stack)));
     first_packet
 }
 
@@ -214,7 +239,8 @@ unsafe fn find_cuda_function(hook: &Hook, call: &Call) -> u64 {
         let find: unsafe extern "C" fn(u64, u64, u64, u64, u64) -> u32 = hook.hidden.get();
         let status = find(name, found, version, flags, outcome);
         let found = found as *mut *mut c_void;
-        let is_wanted = |name: &CStr| HOOKS.iter().any(|it| it.name.as_bytes() == name.to_bytes());
+        let is_wanted =
+            |name: &CStr| HOOKS.iter().any(|it| it.name.as_bytes().starts_with(name.to_bytes()));
         // The version and the flags choose among several symbols.
         if status == 0
             && is_wanted(CStr::from_ptr(name as *const c_char))
@@ -268,10 +294,7 @@ unsafe fn request(hook: &Hook, call: &Call) -> Option<Request> {
         let Request { groups: items, group_size, .. } = request;
         request.groups = [0, 1, 2].map(|axis| items[axis].div_ceil(group_size[axis].max(1)));
     }
-    const PER_THREAD_STREAM: u64 = 2;
-    if hook.is_per_thread && request.stream == 0 {
-        request.stream = PER_THREAD_STREAM;
-    }
+    request.stream = hook.stream(request.stream);
     (request.function != 0).then_some(request)
 }
 
@@ -284,13 +307,31 @@ struct Configuration {
     stream: u64,
 }
 
+fn wait(hook: &Hook, first_argument: u64) -> Option<Launch> {
+    match hook.role {
+        Role::WaitsForStream => in_cuda_stream(kind::STREAM_WAIT, hook.stream(first_argument)),
+        Role::WaitsForDefaultStream => in_cuda_stream(kind::STREAM_WAIT, hook.stream(0)),
+        Role::WaitsForGivenContext if first_argument != 0 => {
+            Some(Launch { kind: kind::CONTEXT_WAIT, context: first_argument, ..Launch::default() })
+        }
+        _ => in_cuda_stream(kind::CONTEXT_WAIT, 0),
+    }
+}
+
 unsafe fn before(hook: &Hook, call: &Call) {
     static HAS_HIP_CAPTURED: AtomicBool = AtomicBool::new(false);
     // SAFETY: the caller vouches for the call.
     c::keeping_errno(|| unsafe {
         let launch = match hook.role {
             Role::BeginsCapture => return HAS_HIP_CAPTURED.store(true, Relaxed),
-            Role::LaunchesGraph => Some(Launch { kind: kind::GRAPH, ..Launch::default() }),
+            Role::HipGraph => Some(Launch { kind: kind::GRAPH, ..Launch::default() }),
+            Role::CudaGraph => in_cuda_stream(kind::GRAPH, hook.stream(call.argument(1))),
+            Role::WaitsForStream
+            | Role::WaitsForDefaultStream
+            | Role::WaitsForContext
+            | Role::WaitsForGivenContext => {
+                return wait(hook, call.registers[0]).into_iter().for_each(|wait| note(wait, None));
+            }
             Role::Cuda | Role::CudaByConfiguration => {
                 request(hook, call).and_then(|request| cuda_launch(&request))
             }
@@ -298,6 +339,6 @@ unsafe fn before(hook: &Hook, call: &Call) {
                 .and_then(|request| hip_capture(&request, hook.role == Role::HipByHostFunction)),
             _ => None,
         };
-        launch.into_iter().for_each(|launch| note(launch, call.stack));
+        launch.into_iter().for_each(|launch| note(launch, Some(call.stack)));
     })
 }

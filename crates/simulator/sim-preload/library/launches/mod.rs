@@ -54,10 +54,10 @@ fn notes() -> Option<&'static Notes> {
     unsafe { NOTES.load(Acquire).as_ref() }
 }
 
-/// `innermost` is where the return address of the program's call is.
-fn note(launch: Launch, innermost: *const u64) {
+/// `innermost` is where the return address of the program's call is, if its stack is wanted.
+fn note(launch: Launch, innermost: Option<*const u64>) {
     let Some(notes) = notes() else { return };
-    let stack = stacks::current(notes, innermost as u64);
+    let stack = innermost.map_or(0, |innermost| stacks::current(notes, innermost as u64));
     let index = notes.launches_made.fetch_add(1, Relaxed);
     let slot = notes.launches.get().cast::<Launch>().wrapping_add((index % LAUNCHES) as usize);
     // SAFETY: the slot is this thread's until the ring has gone round, and only a debugger reads it.

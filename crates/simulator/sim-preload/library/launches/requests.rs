@@ -7,6 +7,9 @@ use core::sync::atomic::Ordering::Relaxed;
 use crate::c::{self, Hidden};
 use crate::launch_format::{ARGUMENT_BYTES, ArgumentDigest, Launch, hash_of, kind, mix};
 
+pub const LEGACY_STREAM: u64 = 1;
+pub const PER_THREAD_STREAM: u64 = 2;
+
 /// A launch as its caller has described it.
 pub struct Request {
     pub function: u64,
@@ -21,7 +24,6 @@ impl Request {
     /// # Safety
     /// `query` must be the runtime's function that says whether a stream is being captured.
     unsafe fn is_captured(&self, query: &Hidden) -> bool {
-        const LEGACY_STREAM: u64 = 1;
         const ACTIVE: c_int = 1;
         let mut status = 0;
         self.stream > LEGACY_STREAM
@@ -51,6 +53,15 @@ pub unsafe fn hip_capture(request: &Request, is_by_host_function: bool) -> Optio
         let query: unsafe extern "C" fn(u64, u64) -> *const c_char = query.get();
         Some(request.launch(kind::CAPTURE, c::text(query(request.function, request.stream))?))
     }
+}
+
+/// A note of something in a stream of the thread's context.
+pub fn in_cuda_stream(kind: u32, stream: u64) -> Option<Launch> {
+    static CURRENT: Hidden = Hidden::new(c"cuCtxGetCurrent");
+    let mut context = 0;
+    // SAFETY: this is the function's type.
+    unsafe { CURRENT.try_get::<unsafe extern "C" fn(&mut u64) -> c_int>()?(&mut context) };
+    Some(Launch { kind, context, stream, ..Launch::default() })
 }
 
 /// The driver's questions about one kind of handle.
@@ -96,7 +107,8 @@ pub unsafe fn cuda_launch(request: &Request) -> Option<Launch> {
             entry.store(key & !HINT_BITS | count << 1 | handle_kind, Relaxed);
         }
         let kind = if request.is_captured(&IS_CAPTURING) { kind::CAPTURE } else { kind::KERNEL };
-        Some(Launch { arguments, ..request.launch(kind, name) })
+        let Launch { context, stream, .. } = in_cuda_stream(kind, request.stream)?;
+        Some(Launch { arguments, context, stream, ..request.launch(kind, name) })
     }
 }
 
