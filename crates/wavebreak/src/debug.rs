@@ -53,8 +53,8 @@ pub fn session(gpu: Option<&str>) -> Result<Session, String> {
 
 pub fn session_with(gpu: Option<&str>, tracer: wb_host::Tracer) -> Result<Session, String> {
     let gpus = crate::gpu_choice::backends(gpu)?;
-    let engine =
-        wb_host::PtraceBackend::new(tracer).and_then(|host| Engine::new(Box::new(host), gpus));
+    let engine = wb_host::PtraceBackend::new(tracer)
+        .and_then(|host| Engine::new(Box::new(wb_remote::WithRemote::new(host)), gpus));
     Ok(Session::new(engine.map_err(|error| error.to_string())?, wb_spin::find_spin))
 }
 
@@ -83,7 +83,8 @@ fn debug(mut options: Options) -> Result<ExitCode, String> {
             };
             wb_mi::run(session, table, name, prepare).map_err(|error| error.to_string())?
         }
-        Some("dap") => wb_dap::run(session, table).map_err(|error| error.to_string())?,
+        Some("dap") => wb_dap::run(session, table, crate::job::gpu_for_agents(options))
+            .map_err(|error| error.to_string())?,
         Some(other) => return Err(format!("Interpreter `{other}' unrecognized")),
     };
     Ok(ExitCode::from(status as u8))

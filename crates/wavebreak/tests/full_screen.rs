@@ -113,3 +113,30 @@ fn a_long_kernel_says_how_far_it_has_come() {
     let window = Window::open(&["run", compile("gpu/hangs.hip", &[]).to_str().unwrap(), "flag"]);
     window.shows(&["wavebreak: a kernel has run for 4 s; 2 of its 2 work-groups have started."]);
 }
+
+#[test]
+fn a_job_has_a_map_of_its_ranks() {
+    let launcher = format!("{} 6", support::compile::source_path("jobs/launch").display());
+    let program = compile("jobs/tasks.c", &[]);
+    let patient = "set parallel patience unlimited";
+    let window = Window::open(&[
+        "-q",
+        "-nx",
+        "-tui",
+        "-ex",
+        patient,
+        "--launcher",
+        &launcher,
+        program.to_str().unwrap(),
+    ]);
+    window.shows(&["No process", "(gdb)"]);
+    window.enter("break report if $_rank != 2", &["Breakpoint 1"]);
+    let here = format!("▶{} ", marked_line("jobs/tasks.c", "report").unwrap());
+    let screen = window.enter(
+        "run",
+        &["6 ranks", "■ ■ ▪ ■ ■ ■", "■ [0-1, 3-5] hit Breakpoint 1", "▪ [2] exited normally"],
+    );
+    assert!(screen.replace("▶ ", "▶").contains(&here), "{screen}");
+    window.press(&["rank 4", "Enter"], &["Commands act on rank 4"]);
+    window.enter("next", &["■ ■ ▪ ■ ◆ ■", "◆ [4] stopped in report"]);
+}

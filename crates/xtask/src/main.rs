@@ -3,6 +3,7 @@
 mod amd;
 mod architectures;
 mod bench;
+mod clusters;
 mod cuda;
 mod install_test;
 mod libraries;
@@ -38,6 +39,7 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   stacks [--gpu=ARCH] [--root=ROOT] [--kernels=COUNT] [--wavebreak=PATH] [NAME...]
                           check AMD's libraries, OpenCL, CuPy, Triton and tinygrad against the host
   offload [NAME]          debug OpenMP offload from GCC and LLVM, flang's Fortran, and OpenCL
+  clusters [NAME]         debug jobs under Slurm and torchrun, and over hosts made of namespaces
   pythons [NAME...]       read the frames of each version of CPython, and each library's arrays
   architectures [NAME...] play the GPU transcripts and run the checks' tests on each family of
                           simulated cards, in each wave size
@@ -65,6 +67,7 @@ fn main() -> ExitCode {
         Some(("bench", names)) => bench::main(names),
         Some(("libraries", rest)) => libraries::main(rest),
         Some(("offload", name)) => offload::main(name),
+        Some(("clusters", name)) => clusters::main(name),
         Some(("pythons", names)) => pythons::main(names),
         Some(("stacks", rest)) => stacks::main(rest),
         Some(("root", [name, command @ ..])) => roots::main(name, command),

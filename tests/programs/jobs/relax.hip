@@ -1,13 +1,20 @@
-// Each rank runs a kernel, and then they add up the results. With an argument, odd ranks fault.
+// Each rank runs a kernel, and then they add up the results. The argument makes odd ranks go wrong.
 #include <hip/hip_runtime.h>
 #define OMPI_SKIP_MPICXX
 #define MPICH_SKIP_MPICXX
 #include <mpi.h>
 #include <stdio.h>
+#include <string.h>
 
 __global__ void relax(int *cells, int rank) {
     int value = 100 * rank + threadIdx.x;
     cells[threadIdx.x] = value; // @store
+}
+
+// It has only the name of a collective's kernel.
+__global__ void ncclDevKernel_AllReduce(volatile int *cells) {
+    while (cells[0] == 0) { // @poll
+    }
 }
 
 int main(int argc, char **argv) {
@@ -16,7 +23,8 @@ int main(int argc, char **argv) {
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     (void)hipMalloc(&cells, 128 * sizeof(int));
     MPI_Barrier(MPI_COMM_WORLD);
-    relax<<<1, 64>>>(argc > 1 && rank % 2 ? nullptr : cells, rank);
+    relax<<<1, 64>>>(argc > 1 && !strcmp(argv[1], "fault") && rank % 2 ? nullptr : cells, rank);
+    if (argc > 1 && !strcmp(argv[1], "collective")) ncclDevKernel_AllReduce<<<1, 1>>>(cells);
     (void)hipMemcpy(&last, cells + 63, sizeof last, hipMemcpyDeviceToHost);
     MPI_Allreduce(&last, &total, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD); // @reduce
     if (rank == 0) printf("total %d\n", total);

@@ -1,6 +1,6 @@
 //! The host seam: a live process, or a core file.
 
-use crate::{Signal, Stop, Target, TargetResult, ThreadId};
+use crate::{Signal, Stop, Target, TargetError, TargetResult, ThreadId};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -32,6 +32,34 @@ pub trait HostBackend {
     fn notifier(&self) -> BorrowedFd<'_>;
     /// Gathers what has happened, for each process's [`Host::take_events`]. Never blocks.
     fn collect(&mut self);
+
+    /// Connects to a stub of GDB's remote protocol, and gives its process, stopped, if it has one.
+    /// An extended connection also serves `launch` and `attach`.
+    fn connect(
+        &mut self,
+        _address: &str,
+        _is_extended: bool,
+    ) -> TargetResult<Option<Box<dyn Host>>> {
+        Err(TargetError::Unsupported("This back end cannot connect to a stub.".into()))
+    }
+
+    fn connection(&self) -> Option<Connection> {
+        None
+    }
+
+    /// The stub's processes are left stopped, with nothing of ours in them.
+    fn disconnect(&mut self) {}
+
+    /// Has the stub run a command of its own, and gives what that prints.
+    fn monitor(&mut self, _command: &str) -> TargetResult<String> {
+        Err(TargetError::Unsupported("\"monitor\" command not supported by this target.".into()))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Connection {
+    pub address: String,
+    pub is_extended: bool,
 }
 
 /// The host side of one process. Dropping one that was launched kills it.
@@ -39,6 +67,16 @@ pub trait Host: Target {
     fn pid(&self) -> u32;
     /// False for a core file.
     fn is_live(&self) -> bool;
+
+    /// Whether it is a process of this machine's, which its ids find under `/proc`.
+    fn is_local(&self) -> bool {
+        self.is_live()
+    }
+
+    /// For a stub's process: it is to be killed in the end, rather than let go.
+    fn was_started_by_stub(&self) -> bool {
+        false
+    }
     /// The whole process is on its way out, so its threads' exits are no news of their own.
     fn is_exiting(&self) -> bool;
     fn executable(&self) -> Option<PathBuf>;

@@ -42,7 +42,7 @@ impl Engine {
 
     /// For a wait in the middle of a request. A client may send its requests far ahead, so one to
     /// interrupt is taken to be about this wait only once that has lasted a while.
-    pub(crate) fn should_give_up(&self, started: Instant) -> bool {
+    pub fn should_give_up(&self, started: Instant) -> bool {
         const PATIENCE: Duration = Duration::from_secs(1);
         let is_asked = self.queued_interrupts.0.load(Ordering::Relaxed) > 0;
         is_asked && started.elapsed() > PATIENCE || self.is_told_to_end()

@@ -184,7 +184,7 @@ impl Engine {
         if process.gpu.is_some()
             || process.gpu_refused
             || process.vfork.is_some()
-            || !process.host.is_live()
+            || !process.host.is_local()
         {
             return;
         }

@@ -104,8 +104,9 @@ impl Inferior {
         Some(&*self.process.as_ref()?.gpu.as_ref()?.device)
     }
 
+    /// Only of a process on this machine.
     pub fn live_pid(&self) -> Option<u32> {
-        if self.is_live() { self.pid() } else { None }
+        self.host().filter(|host| host.is_local()).map(Host::pid)
     }
 
     pub fn pid(&self) -> Option<u32> {

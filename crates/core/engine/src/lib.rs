@@ -28,6 +28,7 @@ pub mod location;
 mod plan;
 mod process_files;
 mod python_frames;
+mod remote;
 mod reverse;
 mod run_control;
 mod runtime_compilers;

@@ -26,8 +26,13 @@ impl Engine {
             (!text.as_os_str().is_empty())
                 .then(|| in_home.map_or_else(|| text.clone(), |(rest, home)| home.join(rest)))
         };
+        let is_remote = self.connection().is_some();
+        let remote_program =
+            Some(&self.settings.remote_program).filter(|it| is_remote && !it.is_empty());
+        let program =
+            remote_program.map(|it| wb_sys::text::to_path(it)).or(inferior.executable.clone());
         let mut launch = Launch {
-            program: inferior.executable.clone().ok_or_else(no_file)?,
+            program: program.ok_or_else(no_file)?,
             arguments: inferior.setup.arguments.clone(),
             through_shell: self.settings.startup_with_shell,
             wrapper: self.settings.exec_wrapper.clone(),
@@ -36,7 +41,8 @@ impl Engine {
             terminal: path(&inferior.setup.terminal),
             disable_randomization: self.settings.disable_randomization,
         };
-        for index in 0..self.gpu_backends.len() {
+        let gpu_count = if is_remote { 0 } else { self.gpu_backends.len() };
+        for index in 0..gpu_count {
             let prepared =
                 self.gpu_backends[index].prepare_launch(&launch.program, &mut launch.environment);
             prepared.unwrap_or_else(|error| self.warn(error));
@@ -58,7 +64,7 @@ impl Engine {
 
     /// Stops a running process and takes it on. Its program is read if none has been named.
     pub fn attach(&mut self, id: InferiorId, pid: u32) -> Result<ThreadKey> {
-        if pid == std::process::id() {
+        if pid == std::process::id() && self.connection().is_none() {
             return Err(Error::new("I refuse to debug myself!"));
         }
         if let Some(other) =
@@ -99,7 +105,11 @@ impl Engine {
     }
 
     /// Takes on a process or a core file that was not started from the inferior's program.
-    fn adopt_with_program(&mut self, id: InferiorId, host: Box<dyn Host>) -> Result<ThreadKey> {
+    pub(crate) fn adopt_with_program(
+        &mut self,
+        id: InferiorId,
+        host: Box<dyn Host>,
+    ) -> Result<ThreadKey> {
         let inferior = self.inferior(id)?;
         match (inferior.main.as_ref().zip(inferior.executable.as_ref()), host.executable()) {
             (Some((main, _)), _) if process_files::runs(&*host, main) => {}

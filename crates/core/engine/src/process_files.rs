@@ -64,7 +64,7 @@ fn has_contents_of(host: &dyn Host, module: &Module, segment: &Segment, bias: u6
 }
 
 fn mappings(host: &dyn Host) -> Vec<Mapping> {
-    if !host.is_live() {
+    if !host.is_local() {
         return Vec::new();
     }
     maps::read(live_thread(host)).unwrap_or_default()
@@ -110,7 +110,7 @@ fn under(root: impl AsRef<Path>, path: &Path) -> PathBuf {
 }
 
 fn in_root_of(host: &dyn Host, path: &Path) -> PathBuf {
-    if !host.is_live() {
+    if !host.is_local() {
         return path.to_owned();
     }
     under(format!("/proc/{}/root", live_thread(host)), path)
@@ -118,7 +118,7 @@ fn in_root_of(host: &dyn Host, path: &Path) -> PathBuf {
 
 /// The working directory of a live process.
 pub(crate) fn directory_of(host: &dyn Host) -> Option<PathBuf> {
-    if !host.is_live() {
+    if !host.is_local() {
         return None;
     }
     std::fs::read_link(format!("/proc/{}/cwd", live_thread(host))).ok()

@@ -93,7 +93,7 @@ impl Engine {
             self.inferior(*id).is_ok_and(|it| !it.was_attached() && it.setup.terminal.is_empty())
         };
         let all = [preferred].into_iter().chain(self.inferiors.keys().copied());
-        self.inferior(all.filter(shares_ours).find(runs)?).ok()?.pid()
+        self.inferior(all.filter(shares_ours).find(runs)?).ok()?.live_pid()
     }
 
     pub(crate) fn new_threads_run(&self, id: InferiorId) -> bool {

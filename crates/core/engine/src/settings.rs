@@ -45,6 +45,8 @@ pub struct Settings {
     pub conditions_in_target: bool,
     /// A command that starts the program.
     pub exec_wrapper: String,
+    /// The program's path on a stub's machine, if it is not the same as here.
+    pub remote_program: String,
     /// Where libraries are looked for before their own paths, and the directories to try after
     /// those.
     pub sysroot: String,
@@ -81,6 +83,7 @@ impl Default for Settings {
             indirect_call_timeout: Some(30),
             conditions_in_target: true,
             exec_wrapper: String::new(),
+            remote_program: String::new(),
             sysroot: String::new(),
             library_path: String::new(),
             dprintf_call: None,

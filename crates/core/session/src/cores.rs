@@ -138,6 +138,9 @@ impl Session {
         else {
             bail!("You can't do that without a process to debug.");
         };
+        if !host.is_local() {
+            bail!("A core file cannot be written of a stub's process.");
+        }
         if self.engine.threads_of(inferior.id).any(|thread| thread.is_running()) {
             bail!("Some threads are running; stop them all first, with \"interrupt -a\".");
         }

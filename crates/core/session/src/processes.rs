@@ -45,6 +45,7 @@ pub enum Attached {
 
 impl Session {
     pub fn prepare_start(&mut self, request: Start) -> Result<PreparedStart> {
+        self.engine.check_can_start()?;
         let id = self.selection.inferior;
         let needs_main = request.stop_at == Some(StopAt::Main) || request.record;
         if needs_main && self.program().modules().is_empty() {
@@ -86,6 +87,7 @@ impl Session {
 
     /// Stops a running process and takes it on, in place of the selected inferior's.
     pub fn attach(&mut self, pid: u32) -> Result<Attached> {
+        self.engine.check_can_start()?;
         self.give_up_process()?;
         let id = self.selection.inferior;
         let first = self.engine.attach(id, pid)?;
@@ -99,6 +101,23 @@ impl Session {
         self.selection = Selection::of_lane(first, 0);
         self.waiting.attached = self.engine.is_non_stop().then_some(first);
         Ok(Attached::HostThread)
+    }
+
+    /// Connects to a stub, in place of the selected inferior's process. Says whether the stub has one.
+    pub fn connect(&mut self, address: &str, is_extended: bool) -> Result<bool> {
+        self.give_up_process()?;
+        let first = self.engine.connect(self.selection.inferior, address, is_extended)?;
+        self.selection = first.map_or(self.selection, |key| Selection::of_lane(key, 0));
+        Ok(first.is_some())
+    }
+
+    pub fn disconnect(&mut self) {
+        self.engine.disconnect();
+        self.forget_process(self.selection.inferior);
+    }
+
+    pub fn monitor(&mut self, command: &str) -> Result<String> {
+        self.engine.monitor(command)
     }
 
     /// In non-stop mode an attach is news of each thread. This adds the events of the others, once,

@@ -21,10 +21,11 @@ pub fn register(table: &mut Table) {
     table.add(
         "target native",
         |it, _| {
+            it.session.disconnect();
             say!(it, "Done.  Use the \"run\" command to start a process.");
             Ok(())
         },
-        "Debug processes of this machine, which is always so. Editors send it.",
+        "Debug processes of this machine, closing any connection to a stub.",
     );
     table
         .add(

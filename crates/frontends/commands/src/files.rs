@@ -292,6 +292,9 @@ fn info_files(debugger: &mut Debugger, _: &str) -> Result {
     let name = Style::File.of(main.module.name());
     say!(debugger, "Symbols from \"{name}\".");
     match debugger.inferior().host() {
+        Some(host) if host.is_live() && !host.is_local() => {
+            say!(debugger, "Remote process {}:", host.pid())
+        }
         Some(host) if host.is_live() => {
             say!(debugger, "Native process:\n\tUsing the running image of process {}.", host.pid())
         }

@@ -27,7 +27,7 @@ const OFF: &[&str] = &["off"];
 const ON_OR_AUTO: &[&str] = &["on", "auto"];
 const NO_SCRIPTS: &str = "no script that comes with a program or library is run";
 const AFRESH: &str = "memory is always read afresh";
-const NO_REMOTE: &str = "there are no remote targets";
+const NO_REMOTE: &str = "a stub's memory is not cached, and it has 30 seconds to answer";
 const OWN_LOOK: &str = "the full-screen interface has one look";
 
 #[rustfmt::skip]

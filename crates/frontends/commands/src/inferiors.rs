@@ -160,9 +160,12 @@ fn list(debugger: &mut Debugger, wanted: &str) -> Result {
         .inferiors()
         .filter(|inferior| numbers.admits(inferior.id.0.into()))
     {
-        let connection = inferior
-            .host()
-            .map_or("", |host| if host.is_live() { "1 (native)" } else { "1 (core)" });
+        let connection =
+            inferior.host().map_or("", |host| match (host.is_local(), host.is_live()) {
+                (true, _) => "1 (native)",
+                (false, true) => "1 (remote)",
+                (false, false) => "1 (core)",
+            });
         let program =
             Style::File.of(inferior.executable.clone().unwrap_or_default().display().to_string());
         let relation = match (

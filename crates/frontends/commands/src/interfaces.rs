@@ -106,7 +106,7 @@ fn only_exit(result: Result) -> Result {
     result.or_else(|error| if matches!(error, Error::Exit(_)) { Err(error) } else { Ok(()) })
 }
 
-fn has_input(console: &dyn Console) -> bool {
+pub fn has_input(console: &dyn Console) -> bool {
     poll(
         &mut [PollFd::from_borrowed_fd(console.input(), PollFlags::IN)],
         Some(&Timespec::default()),

@@ -28,12 +28,42 @@ pub trait Companion {
         Ok(debugger.session.evaluate_truth(condition)?)
     }
 
+    /// `None` while there is no job.
+    fn rank_map(&self) -> Option<RankMap> {
+        None
+    }
+
     /// For `-return-child-result`.
     fn exit_status(&self) -> Option<i32> {
         None
     }
 
     fn shut_down(&self, _debugger: &mut Debugger) {}
+}
+
+/// A job, as the full-screen interface shows it.
+pub struct RankMap {
+    pub groups: Vec<RankGroup>,
+    /// The ranks that commands act on, in words, and where the first of them has stopped.
+    pub chosen: String,
+    pub position: Option<wb_symbols::SourcePosition>,
+}
+
+/// Ranks that are in the same state.
+pub struct RankGroup {
+    pub runs: Vec<std::ops::Range<u32>>,
+    pub label: String,
+    pub state: RankState,
+    pub description: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RankState {
+    Running,
+    Stopped,
+    Ended,
+    /// It has had a signal, ended badly, or cannot be reached.
+    Failed,
 }
 
 pub struct JobOptions {
@@ -125,6 +155,10 @@ impl Debugger {
             Some(companion) => companion.truth(self, condition),
             None => Ok(self.session.evaluate_truth(condition)?),
         }
+    }
+
+    pub fn rank_map(&self) -> Option<RankMap> {
+        self.interfaces.companion.as_ref()?.rank_map()
     }
 
     /// Says what an empty line is to run.

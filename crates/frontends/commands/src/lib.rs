@@ -28,6 +28,7 @@ mod interpreter;
 pub mod jobs;
 mod logging;
 mod registers;
+mod remote;
 mod running;
 pub mod scale;
 pub mod screen;
@@ -69,6 +70,7 @@ pub fn command_table() -> table::Table {
         files::register,
         symbol_file::register,
         cores::register,
+        remote::register,
         inferiors::register,
         running::register,
         breakpoints::register,

@@ -178,7 +178,7 @@ impl Debugger {
         Ok(())
     }
 
-    pub(crate) fn paint(&mut self) {
+    pub fn paint(&mut self) {
         let Some(mut painter) = self.screen.painter.take() else { return };
         self.output.console().set_screen_mode(match (self.screen.enabled, self.screen.focus) {
             (false, _) => ScreenMode::Off,

@@ -33,15 +33,18 @@ pub fn register(table: &mut Table) {
 
 fn connections(debugger: &mut Debugger, _: &str) -> Result {
     let mut grid = Grid::new(&[("", 1), ("Num", 4), ("What", 7), ("Description", 17)]);
-    let selected = debugger.inferior().host().map(|host| host.is_live());
+    let kind =
+        |host: &dyn wb_target::Host| (host.is_local() || !host.is_live()).then(|| host.is_live());
+    let selected = debugger.inferior().host().and_then(kind);
+    if let Some(connection) = debugger.session.engine().connection() {
+        let kind = if connection.is_extended { "extended-remote" } else { "remote" };
+        let what = format!("{kind} {}", Style::Plain.of(connection.address));
+        grid.row(vec![marker(selected.is_none()), "1".into(), what, "Remote target".into()]);
+    }
     for (is_live, what, description) in
         [(true, "native", "Native process"), (false, "core", "Local core dump file")]
     {
-        if debugger
-            .session
-            .engine()
-            .inferiors()
-            .any(|it| it.host().is_some_and(|host| host.is_live() == is_live))
+        if debugger.session.engine().inferiors().any(|it| it.host().and_then(kind) == Some(is_live))
         {
             grid.row(vec![
                 marker(selected == Some(is_live)),

@@ -28,10 +28,17 @@ pub struct Adapter {
     pub exception: Rc<std::cell::RefCell<Option<Exception>>>,
     /// Events to send after the response.
     pub afterwards: Vec<Event>,
+    pub job: Option<crate::job::Job>,
+    /// The value of `--gpu`, for a job's agents.
+    pub gpu: Option<String>,
 }
 
 /// Talks the protocol on the standard streams until the client disconnects.
-pub fn run(session: wb_session::Session, table: Table) -> std::io::Result<i32> {
+pub fn run(
+    session: wb_session::Session,
+    table: Table,
+    gpu: Option<String>,
+) -> std::io::Result<i32> {
     let (input, output) = wb_stdio::protocol_streams()?;
     wire::open(output);
     let relay = wb_stdio::Relay::start(|text| wire::output("stdout", text))?;
@@ -56,8 +63,10 @@ pub fn run(session: wb_session::Session, table: Table) -> std::io::Result<i32> {
         configured: false,
         exception,
         afterwards,
+        job: None,
+        gpu,
     };
-    while let Ok(Some(message)) = adapter.debugger.read_line("", true) {
+    while let Some(message) = adapter.next_message() {
         if !adapter.answer(&message) {
             break;
         }
@@ -73,6 +82,13 @@ impl AsMut<Debugger> for Adapter {
 }
 
 impl Adapter {
+    fn next_message(&mut self) -> Option<String> {
+        if self.job.is_some() {
+            return crate::job::next_message(self);
+        }
+        self.debugger.read_line("", true).ok()?
+    }
+
     /// Says whether the conversation goes on.
     fn answer(&mut self, message: &str) -> bool {
         let request = wire::parse_request(message);

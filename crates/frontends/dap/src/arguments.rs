@@ -15,6 +15,7 @@ pub struct Initialize {
 #[serde(rename_all = "camelCase")]
 pub struct Launch {
     pub program: PathBuf,
+    pub launcher: Option<String>,
     #[serde(default)]
     pub setup_commands: Vec<String>,
     #[serde(default)]
@@ -38,6 +39,9 @@ pub struct Attach {
     pub setup_commands: Vec<String>,
     pub core_file: Option<PathBuf>,
     pub pid: Option<Pid>,
+    /// A launcher's process id.
+    pub job: Option<Pid>,
+    pub slurm_job: Option<String>,
 }
 
 #[derive(Deserialize)]

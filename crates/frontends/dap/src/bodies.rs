@@ -85,7 +85,7 @@ pub struct StackFrame {
     pub source: Option<Source>,
     pub line: u32,
     pub column: u32,
-    pub instruction_pointer_reference: String,
+    pub instruction_pointer_reference: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub presentation_hint: Option<&'static str>,
 }
@@ -125,7 +125,7 @@ pub struct Instruction {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Scope {
-    pub name: &'static str,
+    pub name: String,
     pub presentation_hint: Option<&'static str>,
     pub expensive: bool,
     pub variables_reference: usize,

@@ -108,6 +108,9 @@ fn replace(adapter: &mut Adapter, set: Set, wanted: Vec<Asked>) -> Reply {
         before.into_iter().partition(|(old, _)| wanted.contains(old));
     for (_, number) in gone {
         _ = adapter.debugger.session.change_breakpoint(number, BreakpointChange::Delete);
+        if adapter.job.as_ref().is_some_and(|job| job.handle.groups().is_some()) {
+            adapter.command(&format!("rank apply all delete {number}"))?;
+        }
     }
     let mut answers = Vec::new();
     for wanted in wanted {
@@ -153,7 +156,12 @@ fn add(adapter: &mut Adapter, Asked(site, qualifiers): &Asked) -> Result<u32> {
             Trigger::Watch { expression: expression.into(), kind, by_location: true }
         }
     };
-    Ok(adapter.debugger.session.add_breakpoint(selection, qualified(trigger, qualifiers)?)?)
+    let number =
+        adapter.debugger.session.add_breakpoint(selection, qualified(trigger, qualifiers)?)?;
+    if let Some(job) = &adapter.job {
+        job.handle.share_breakpoint(&mut adapter.debugger, number)?;
+    }
+    Ok(number)
 }
 
 fn qualified(trigger: Trigger, qualifiers: &Qualifiers) -> Result<NewBreakpoint> {

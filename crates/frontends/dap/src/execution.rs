@@ -8,12 +8,15 @@ use serde_json::{Value as Json, json};
 use std::path::Path;
 use wb_commands::{Error, Result};
 use wb_engine::{Selection, StepKind};
+use wb_job::Plan;
 use wb_session::{Movement, Resume, StopAt, Wait};
 
 pub enum Start {
     Run(wb_session::Start),
     /// The process or core file is there already, stopped.
     Show,
+    /// With the command that starts its ranks, unless they are to be attached to.
+    Job(Option<&'static str>),
 }
 
 pub fn initialize(adapter: &mut Adapter, arguments: arguments::Initialize) -> Result<Json> {
@@ -43,6 +46,9 @@ fn load(adapter: &mut Adapter, program: Option<&Path>, setup_commands: &[String]
 }
 
 pub fn launch(adapter: &mut Adapter, launch: arguments::Launch) -> Result {
+    if launch.launcher.is_some() {
+        return launch_job(adapter, launch);
+    }
     load(adapter, Some(&launch.program), &launch.setup_commands)?;
     let words: Vec<_> = launch.args.into_iter().map(Into::into).collect();
     adapter.debugger.set_program_arguments(&words, false);
@@ -65,7 +71,43 @@ pub fn launch(adapter: &mut Adapter, launch: arguments::Launch) -> Result {
     begin(adapter)
 }
 
+fn launch_job(adapter: &mut Adapter, launch: arguments::Launch) -> Result {
+    if launch.record {
+        bail!("A job cannot be launched with \"record\".");
+    }
+    let mut program = Some(launch.program);
+    let plan = Plan::of_launcher(&launch.launcher.unwrap_or_default(), &mut program);
+    crate::job::lead(adapter, plan.map_err(Error::new)?);
+    load(adapter, program.as_deref(), &launch.setup_commands)?;
+    let words: Vec<_> = launch.args.into_iter().map(Into::into).collect();
+    adapter.debugger.set_program_arguments(&words, false);
+    // As commands, these reach the agents.
+    adapter.command(&format!("set cwd {}", launch.cwd))?;
+    if let Some(Environment::Variables(variables)) = launch.env {
+        for (name, value) in variables {
+            adapter.command(&match value {
+                Some(value) => format!("set environment {name}={value}"),
+                None => format!("unset environment {name}"),
+            })?;
+        }
+    }
+    let stop_in_main = launch.stop_on_entry || launch.stop_at_beginning_of_main_subprogram;
+    adapter.start = Some(Start::Job(Some(if stop_in_main { "start" } else { "run" })));
+    begin(adapter)
+}
+
 pub fn attach(adapter: &mut Adapter, attach: arguments::Attach) -> Result {
+    let plan = match attach.job {
+        Some(Pid::Number(pid)) => Some(Plan::AttachToLauncher(pid)),
+        Some(Pid::Text(pid)) => Some(Plan::AttachToLauncher(wb_commands::parse_pid(&pid)?)),
+        None => attach.slurm_job.map(Plan::AttachToSlurm),
+    };
+    if let Some(plan) = plan {
+        crate::job::lead(adapter, plan);
+        load(adapter, attach.program.as_deref(), &attach.setup_commands)?;
+        adapter.start = Some(Start::Job(None));
+        return begin(adapter);
+    }
     load(adapter, attach.program.as_deref(), &attach.setup_commands)?;
     let debugger = &mut adapter.debugger;
     match (attach.core_file, attach.pid) {
@@ -94,6 +136,7 @@ fn begin(adapter: &mut Adapter) -> Result {
             let prepared = adapter.debugger.session.prepare_start(request)?;
             adapter.debugger.session.start(prepared)?;
         }
+        Some(Start::Job(command)) => crate::job::begin(adapter, command)?,
         Some(Start::Show) => {
             adapter.afterwards.push(Event::Stopped(events::stopped(&adapter.debugger, "pause")))
         }

@@ -51,7 +51,7 @@ pub fn threads(adapter: &mut Adapter, _: IgnoredAny) -> Result<Field<Vec<Thread>
 impl Adapter {
     /// A kernel that was compiled while the program ran has no file, so the client asks us for its
     /// text.
-    fn source(&mut self, position: &SourcePosition) -> Source {
+    pub fn source(&mut self, position: &SourcePosition) -> Source {
         let path = self.debugger.session.sources().find(&position.file);
         let mut source = Source {
             name: path.file_name().map(|name| name.to_string_lossy().into()),
@@ -107,7 +107,7 @@ pub fn stack_trace(
             source: frame.position.as_ref().map(|position| adapter.source(position)),
             line: frame.position.as_ref().map_or(0, |position| position.line),
             column: frame.position.is_some().into(),
-            instruction_pointer_reference: format!("{:#x}", frame.pc),
+            instruction_pointer_reference: Some(format!("{:#x}", frame.pc)),
             presentation_hint: is_subtle.then_some("subtle"),
         });
     }

@@ -10,6 +10,7 @@ mod breakpoints;
 mod events;
 mod execution;
 mod inspection;
+mod job;
 mod requests;
 mod variables;
 mod wire;

@@ -7,6 +7,9 @@ use serde_json::Value as Json;
 use wb_commands::{Error, Result};
 
 pub fn answer(adapter: &mut Adapter, command: &str, arguments: &Json) -> Result<Json> {
+    if adapter.job.is_some() {
+        return crate::job::answer(adapter, command, arguments);
+    }
     match command {
         "initialize" => call(adapter, arguments, execution::initialize),
         "launch" => call(adapter, arguments, execution::launch),
@@ -47,7 +50,7 @@ pub fn answer(adapter: &mut Adapter, command: &str, arguments: &Json) -> Result<
     }
 }
 
-fn call<Arguments: DeserializeOwned, Body: Serialize>(
+pub fn call<Arguments: DeserializeOwned, Body: Serialize>(
     adapter: &mut Adapter,
     arguments: &Json,
     handler: fn(&mut Adapter, Arguments) -> Result<Body>,

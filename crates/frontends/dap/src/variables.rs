@@ -209,7 +209,7 @@ pub fn scopes(
     ];
     let shown = all.into_iter().filter(|(_, hint, _)| on_gpu || hint.is_some());
     let rows = shown.map(|(name, presentation_hint, node)| bodies::Scope {
-        name,
+        name: name.into(),
         presentation_hint,
         expensive: false,
         variables_reference: adapter.reference(selection, node),

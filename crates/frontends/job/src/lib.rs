@@ -22,7 +22,7 @@ pub mod protocol;
 mod ranks;
 mod saved_breakpoints;
 
-pub use front::{Plan, lead};
+pub use front::{Group, JobHandle, Plan, lead};
 pub use parts::{ARGUMENT, main};
 pub use placement::Placement;
 pub use ranks::RankSet;

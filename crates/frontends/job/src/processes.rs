@@ -36,7 +36,13 @@ impl Process {
     }
 
     fn placement(&self) -> Option<Placement> {
-        Placement::read(|name| self.variable(name).map(String::from))
+        // The shell that `salloc` gives is a step of one task, with a reserved id, but no rank.
+        const FIRST_RESERVED_STEP: u32 = 0xffff_fff0;
+        let step = self.variable("SLURM_STEP_ID").and_then(|step| step.parse::<u32>().ok());
+        let is_shell = step.is_some_and(|step| step >= FIRST_RESERVED_STEP);
+        let variable =
+            |name: &str| self.variable(name).filter(|_| !is_shell || name != "SLURM_PROCID");
+        Placement::read(|name| variable(name).map(String::from))
     }
 
     fn communicates(&self) -> bool {

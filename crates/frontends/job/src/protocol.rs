@@ -38,6 +38,12 @@ pub enum Request {
         whole: bool,
     },
     Standing,
+    /// Those of the selected thread or lane.
+    Frames,
+    Inspect {
+        frame: usize,
+        what: Inspection,
+    },
     Interrupt,
     /// The reply to [`News::WantsSource`].
     Source(SourceFile, Option<Vec<u8>>),
@@ -133,6 +139,9 @@ pub enum Outcome {
     Pid(Option<u32>),
     Stacks(Vec<Stack>),
     Standing(Box<Standing>),
+    /// Innermost first, each with its level.
+    Frames(Vec<(usize, Place)>),
+    Variables(Vec<Variable>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -220,4 +229,26 @@ pub struct Standing {
     pub first_thread: Whereabouts,
     /// What `explain` says of its waves, if it has any.
     pub waves: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Inspection {
+    Locals,
+    Value(String),
+    /// Of an array or a container, only those in `range`.
+    Children {
+        expression: String,
+        range: std::ops::Range<u64>,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Variable {
+    pub name: String,
+    pub expression: String,
+    pub text: String,
+    pub type_name: String,
+    /// Of an array or a container.
+    pub length: Option<u64>,
+    pub has_children: bool,
 }

@@ -48,6 +48,10 @@ impl RankSet {
         self.0.iter().flat_map(|&(start, end)| start..end)
     }
 
+    pub fn runs(&self) -> impl Iterator<Item = std::ops::Range<u32>> {
+        self.0.iter().map(|&(start, end)| start..end)
+    }
+
     /// The runs that share a rank with `start..end`.
     fn touching(&self, start: u32, end: u32) -> &[(u32, u32)] {
         let first = self.0.partition_point(|run| run.1 <= start);

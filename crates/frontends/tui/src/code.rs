@@ -57,7 +57,9 @@ pub struct SourceWindow {
 impl SourceWindow {
     pub fn draw(&mut self, debugger: &Debugger, size: Size, scrolled: i64) -> Pane {
         let frame = crate::stopped_frame(debugger);
-        let current = frame.as_ref().and_then(|frame| frame.position());
+        let job = debugger.rank_map();
+        let in_job = job.as_ref().and_then(|job| job.position.clone());
+        let current = in_job.or_else(|| frame.as_ref()?.position());
         let listed =
             debugger.session.sources().listed().zip(debugger.session.sources().position().cloned());
         let listed =
@@ -94,7 +96,8 @@ impl SourceWindow {
 
         let mut highlighter = Highlighter::for_file(wanted.file.name());
         text.lines[..self.top].iter().for_each(|line| highlighter.pass(line));
-        let marks = marked_lines(debugger, &wanted.file);
+        // While a job runs its breakpoints are the ranks', and this session's are out of date.
+        let marks = if job.is_some() { Vec::new() } else { marked_lines(debugger, &wanted.file) };
         let digits = text.lines.len().to_string().len();
         let rows = (1..).zip(&text.lines).skip(self.top).take(height).map(|(number, line)| {
             let is_current =

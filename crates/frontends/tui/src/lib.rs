@@ -5,6 +5,7 @@ mod code;
 mod groups;
 mod highlight;
 mod lanes;
+mod ranks;
 mod registers;
 mod text;
 
@@ -12,6 +13,7 @@ use std::io::Write;
 use text::{DIM, REVERSE, Row, Size};
 use wb_commands::Debugger;
 use wb_commands::console::LEAVE_FULL_SCREEN;
+use wb_commands::jobs::RankMap;
 use wb_commands::screen::{Layout, Painter, Window};
 
 /// A smaller terminal has only the command window.
@@ -55,6 +57,11 @@ fn stopped_frame(debugger: &Debugger) -> Option<wb_symbols::Frame> {
 }
 
 fn status_line(debugger: &Debugger, width: usize) -> Row {
+    if let Some(map) = debugger.rank_map() {
+        return Row::of(REVERSE, &format!(" Commands act on {}", map.chosen))
+            .fitted(width)
+            .coloured(REVERSE);
+    }
     let engine = debugger.session.engine();
     let inferior = debugger.inferior();
     let who = match debugger.thread() {
@@ -83,6 +90,26 @@ fn status_line(debugger: &Debugger, width: usize) -> Row {
 }
 
 impl FullScreen {
+    /// The source, with the map of ranks below it.
+    fn job_view(
+        &mut self,
+        debugger: &Debugger,
+        map: &RankMap,
+        size: Size,
+        scrolled: i64,
+        has_focus: bool,
+    ) -> Vec<Row> {
+        let pane = ranks::draw(map, Size { height: size.height / 2, ..size });
+        let map_size = Size { height: (pane.rows.len() + 1).min(size.height / 2), ..size };
+        let source_size = Size { height: size.height - map_size.height, ..size };
+        let mut rows =
+            self.source.draw(debugger, source_size, scrolled).framed(source_size, has_focus);
+        if map_size.height > 0 {
+            rows.extend(pane.framed(map_size, false));
+        }
+        rows
+    }
+
     /// The source, with the map beside it and the lanes below.
     fn kernel_view(
         &mut self,
@@ -153,6 +180,9 @@ impl FullScreen {
                 }
                 (Window::Assembly, _) => {
                     self.assembly.draw(debugger, size, scrolled).framed(size, has_focus)
+                }
+                _ if let (Layout::Gpu, Some(map)) = (layout, debugger.rank_map()) => {
+                    self.job_view(debugger, &map, size, scrolled, has_focus)
                 }
                 _ if layout == Layout::Gpu => self.kernel_view(debugger, size, scrolled, has_focus),
                 _ => self.source.draw(debugger, size, scrolled).framed(size, has_focus),

@@ -152,7 +152,13 @@ impl Prompt {
     #[track_caller]
     pub fn await_answer(&mut self, commands: &[&str], pattern: &str) {
         eventually(pattern, || {
-            let printed: String = commands.iter().map(|command| self.0.command(command)).collect();
+            let mut printed = String::new();
+            for command in commands {
+                printed += &self.0.command(command);
+                if command.ends_with('&') {
+                    std::thread::sleep(Duration::from_millis(500));
+                }
+            }
             find_line(&printed, pattern).is_some()
         });
     }

@@ -29,7 +29,7 @@ pub fn debug_ring(job: &mut Prompt) {
     job.expect("rank 2", &["[Switching to rank 2, on ...]", "#0  doubled (value=20) at ..."]);
     job.expect("set var value = 50", &[]);
     job.expect("finish", &["Value returned is $1 = 100"]);
-    job.expect("continue", &["Continuing rank 2 only.", "...Breakpoint 1, gather () at ..."]);
+    job.expect("continue", &["Continuing rank 2 only.", "...Breakpoint 1..., gather () at ..."]);
     job.expect(
         "info ranks",
         &["* [2] ... hit Breakpoint 1, ...", "  [0-1, 3] ... hit Breakpoint 1, ..."],
@@ -69,6 +69,23 @@ fn kernels_stop_in_every_rank() {
         job.expect("rank all", &[]);
         job.expect("continue", &["[0] total 1063", "Ranks [0-1] exited normally."]);
     }
+}
+
+#[test]
+fn a_collectives_kernel_counts_as_a_call() {
+    let mut job = Prompt::launch(&Mpi::Open.launcher(2), &Mpi::Open.compile("relax.hip"));
+    job.expect("run collective &", &[]);
+    let commands = ["continue &", "interrupt", "explain"];
+    job.await_answer(
+        &commands,
+        "Rank 0 is in the kernel ncclDevKernel_AllReduce..., with the host in hipMemcpy, ...",
+    );
+    job.await_answer(&commands, "Rank 1 is in MPI_Allreduce, called from main at ...");
+    job.expect("rank 0", &[]);
+    job.expect("focus block 0 thread 0", &[]);
+    job.expect("set var cells[0] = 1", &[]);
+    job.expect("rank all", &[]);
+    job.expect("continue", &["[0] total 226", "Ranks [0-1] exited normally."]);
 }
 
 #[test]

@@ -42,6 +42,19 @@ fn the_secret_is_on_no_command_line_and_a_dead_front_end_leaves_nothing() {
     }
 }
 
+#[test]
+fn a_ranks_children_end_with_the_job() {
+    let mut job = Prompt::launch(&plain_launcher(2), "/bin/sh");
+    let printed =
+        job.expect("run -c 'sleep 600 & echo child $! $RANK'", &["Ranks [0-1] exited normally."]);
+    let children: Vec<u32> = printed
+        .lines()
+        .filter_map(|it| it.split_once("] child ")?.1.split(' ').next()?.parse().ok())
+        .collect();
+    assert_eq!(children.len(), 2);
+    eventually("they ended", || !children.iter().copied().any(is_alive));
+}
+
 /// A launcher whose last rank starts only once a file exists.
 fn slow_launcher(directory: &std::path::Path) -> String {
     let gate = directory.join("gate").display().to_string();
@@ -60,7 +73,7 @@ fn nothing_listens_on_the_network_for_a_job_on_this_machine() {
     let is_relay = |&pid: &u32| of_process(pid, "cmdline").contains("\0relay\0");
     eventually("the relay started", || descendants(front_end).iter().any(is_relay));
     for pid in descendants(front_end).into_iter().chain([front_end]) {
-        assert_eq!(listening_ports(pid), []);
+        assert!(listening_ports(pid).is_empty());
     }
     std::fs::write(scratch.path().join("gate"), "").unwrap();
     job.await_line("[1] rank 1 took 8 steps");
@@ -84,7 +97,7 @@ fn a_stranger_is_dropped_and_the_port_closes_once_all_have_joined() {
     }
     std::fs::write(scratch.path().join("gate"), "").unwrap();
     job.await_line("Ranks [0-1] hit Breakpoint 1, ...");
-    assert_eq!(listening_ports(job.0.debugger.id()), []);
+    assert!(listening_ports(job.0.debugger.id()).is_empty());
     job.expect("continue", &["[1] rank 1 took 8 steps", "Ranks [0-1] exited normally."]);
 }
 

@@ -4,6 +4,7 @@
 mod crowd;
 mod device;
 mod host;
+mod jobs;
 mod kernels;
 mod launch;
 mod scaling;
@@ -29,6 +30,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("host", host::run_all),
     ("startup", startup::run),
     ("scaling", scaling::run_all),
+    ("jobs", jobs::run_all),
     ("kernels", kernels::speed),
     ("observers", kernels::observers),
     ("checks", kernels::checks),
@@ -36,7 +38,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
 ];
 
 pub struct Bench {
-    /// The release build.
+    /// The release build, or the one that `$WAVEBREAK` names.
     pub wavebreak: PathBuf,
 }
 
@@ -50,7 +52,8 @@ pub fn main(names: &[String]) -> Result {
         );
     }
     packages::require(packages::TESTS)?;
-    let bench = Bench { wavebreak: shell::build_release()? };
+    let named = std::env::var_os("WAVEBREAK").map(std::path::absolute).transpose()?;
+    let bench = Bench { wavebreak: named.map_or_else(shell::build_release, Ok)? };
     for (name, run) in
         BENCHMARKS.iter().filter(|(name, _)| names.is_empty() || names.iter().any(|n| n == name))
     {

@@ -175,6 +175,7 @@ pub enum Mismatch {
 const MISMATCH_WORDS: &[&str] = &["ask", "warn", "off"];
 
 fn run(debugger: &mut Debugger, arguments: &str, stop_at: Option<StopAt>) -> Result {
+    debugger.session.engine().check_can_start()?;
     let (arguments, wait) = split_background(arguments);
     let question =
         "The program being debugged has been started already.\nStart it from the beginning? ";
@@ -213,6 +214,7 @@ fn run(debugger: &mut Debugger, arguments: &str, stop_at: Option<StopAt>) -> Res
 fn attach(debugger: &mut Debugger, arguments: &str) -> Result {
     let (pid, wait) = split_background(arguments);
     let pid = parse_pid(pid)?;
+    debugger.session.engine().check_can_start()?;
     debugger.give_up_process()?;
     match &debugger.inferior().executable {
         _ if !debugger.is_typed() => {}
@@ -252,12 +254,16 @@ impl Debugger {
     pub fn attach(&mut self, pid: u32) -> Result<Attached> {
         let attached = self.session.attach(pid)?;
         self.show_events();
+        self.settle_mismatch().map(|()| attached)
+    }
+
+    pub(crate) fn settle_mismatch(&mut self) -> Result {
         let how = self.options.mismatch;
         if how == Mismatch::Off {
-            return Ok(attached);
+            return Ok(());
         }
         let Some((named, actual)) = self.inferior().mismatched_program() else {
-            return Ok(attached);
+            return Ok(());
         };
         let named = named.display();
         let actual = actual.display();
@@ -274,7 +280,7 @@ impl Debugger {
             say!(self, "Reading symbols from {}...", Style::File.of(actual));
             self.show_events();
         }
-        Ok(attached)
+        Ok(())
     }
 
     /// Makes room in the selected inferior for another process or a core file.

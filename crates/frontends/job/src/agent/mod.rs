@@ -4,10 +4,12 @@
 //! not end the job because one rank has crashed.
 
 mod console;
+mod group;
 mod output;
 mod places;
 mod stops;
 mod uplink;
+mod variables;
 
 use crate::net::link::{Link, Secret};
 use crate::parts::Subject;
@@ -51,8 +53,7 @@ struct Agent {
     /// What the front end was last told.
     told_state: RefCell<State>,
     told_breakpoints: RefCell<(u64, Vec<SavedBreakpoint>)>,
-    /// The process group of a rank that was started here.
-    group: Cell<Option<u32>>,
+    groups: group::Groups,
 }
 
 /// Returns the exit status, once the link has closed or the agent has been told to end.
@@ -82,7 +83,7 @@ pub fn serve(session: Session, table: Table, link: Link, post: Post) -> io::Resu
         stop: RefCell::new(None),
         told_state: RefCell::new(State::NoProcess),
         told_breakpoints: RefCell::default(),
-        group: Cell::new(None),
+        groups: group::Groups::default(),
     });
     debugger.interfaces.observers.push(Rc::clone(&agent) as _);
     debugger.interfaces.companion = Some(Rc::clone(&agent) as _);
@@ -97,10 +98,7 @@ pub fn serve(session: Session, table: Table, link: Link, post: Post) -> io::Resu
         _ => 0,
     };
     debugger.shut_down();
-    if let Some(group) = agent.group.get().and_then(|it| rustix::process::Pid::from_raw(it as i32))
-    {
-        _ = rustix::process::kill_process_group(group, rustix::process::Signal::KILL);
-    }
+    agent.groups.kill();
     Ok(status)
 }
 
@@ -190,6 +188,10 @@ impl Agent {
             }
             Request::Standing => {
                 return places::standing(debugger).map(Box::new).map(Outcome::Standing);
+            }
+            Request::Frames => return places::selected_frames(debugger).map(Outcome::Frames),
+            Request::Inspect { frame, what } => {
+                return variables::inspect(debugger, frame, what).map(Outcome::Variables);
             }
             Request::Interrupt => self.is_to_interrupt.set(true),
             Request::Source(..) => {}

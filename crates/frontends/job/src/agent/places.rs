@@ -26,13 +26,14 @@ fn is_communication_kernel(name: &str) -> bool {
 }
 
 struct KnownFrame {
+    level: usize,
     place: Place,
     is_own: bool,
     /// It is a function of MPI, RCCL or NCCL.
     communicates: bool,
 }
 
-fn know(frame: &Frame, on_gpu: bool) -> KnownFrame {
+fn know(level: usize, frame: &Frame, on_gpu: bool) -> KnownFrame {
     let mut call = wb_faults::Call::of_frame(frame);
     // The C library may have lines too, which would only keep waiting ranks from merging.
     let is_installed =
@@ -59,10 +60,11 @@ fn know(frame: &Frame, on_gpu: bool) -> KnownFrame {
     if let Some(name) = function.as_deref().filter(|_| may_communicate).and_then(communication_call)
     {
         let place = Place { function: Some(name), ..Place::default() };
-        return KnownFrame { place, is_own: false, communicates: true };
+        return KnownFrame { level, place, is_own: false, communicates: true };
     }
     let library = file.filter(|_| call.position.is_none() && !on_gpu);
     KnownFrame {
+        level,
         place: Place { function, position: call.position, library },
         is_own,
         communicates: false,
@@ -78,7 +80,7 @@ fn frames(debugger: &Debugger, selection: Selection) -> Vec<KnownFrame> {
     let is_hidden = engine.interpreter_frames(selection);
     let all = engine.backtrace(selection).take(MOST_FRAMES).enumerate();
     all.filter(|(level, frame)| !is_hidden(*level, frame))
-        .map(|(_, frame)| know(&frame, on_gpu))
+        .map(|(level, frame)| know(level, &frame, on_gpu))
         .collect()
 }
 
@@ -115,6 +117,12 @@ pub fn whereabouts(debugger: &Debugger, selection: Selection) -> Whereabouts {
     // A function of the user's that MPI has called back is where the user wants to be.
     let is_own = frames.first().is_some_and(|frame| frame.is_own);
     summarise(if is_own { &frames } else { up_to_call(&frames) })
+}
+
+pub fn selected_frames(debugger: &Debugger) -> Result<Vec<(usize, Place)>> {
+    let selection = debugger.session.selection();
+    debugger.session.engine().frame(selection)?;
+    Ok(frames(debugger, selection).into_iter().map(|frame| (frame.level, frame.place)).collect())
 }
 
 fn host_threads(debugger: &Debugger) -> Result<Vec<ThreadKey>> {

@@ -126,8 +126,13 @@ impl Observer for Agent {
                 self.stop.take();
                 let inferior = debugger.session.engine().inferior(*inferior);
                 if inferior.is_ok_and(|it| it.is_live() && !it.was_attached()) {
-                    self.group.set(self.group.get().or(Some(*pid)));
+                    self.groups.add(*pid);
                 }
+            }
+            Event::Changed(Change::ProcessEnded { .. })
+                if state_without_process(debugger).is_some() =>
+            {
+                self.groups.forget_finished()
             }
             Event::Stopped(stop) => {
                 let whereabouts = stop.place.map(|place| places::whereabouts(debugger, place));

@@ -177,6 +177,9 @@ impl Front {
         if awaited.is_empty() || is_in_background {
             return result;
         }
+        drop(live);
+        debugger.paint();
+        let mut live = self.live()?;
         live.await_stops(debugger, &awaited)?;
         live.show_held(debugger);
         let has_stopped = live.teller.has_shown_stop;

@@ -49,6 +49,8 @@ pub struct Live {
     pub has_begun: bool,
     question: Option<Question>,
     refusal: Option<Refusal>,
+    /// When the wait in progress began, or was last interrupted.
+    interrupted: Instant,
 }
 
 impl Live {
@@ -61,6 +63,7 @@ impl Live {
             has_begun: false,
             question: None,
             refusal: None,
+            interrupted: Instant::now(),
         }
     }
 
@@ -124,7 +127,12 @@ impl Live {
         let wake = debugger.session.turn(&[self.job.doorbell()], Some(TICK));
         debugger.check_told_to_end()?;
         self.take_news(debugger);
-        Ok(wake.interrupt)
+        // An editor's request to pause waits in a queue.
+        let is_asked = debugger.session.engine().should_give_up(self.interrupted);
+        if is_asked {
+            self.interrupted = Instant::now();
+        }
+        Ok(wake.interrupt || is_asked)
     }
 
     /// Without `expected`, waits for as many ranks as the agents say that there are.
@@ -172,6 +180,7 @@ impl Live {
         ranks: &RankSet,
         request: Request,
     ) -> Result<Answers> {
+        self.interrupted = Instant::now();
         let id = self.job.send(ranks, request);
         self.question =
             Some(Question { id, unanswered: ranks.clone(), answers: Merged::default() });

@@ -5,6 +5,7 @@ mod attaching;
 mod choosing;
 mod explain;
 mod forwarding;
+mod handle;
 mod job;
 mod kept_breakpoints;
 mod launcher;
@@ -15,6 +16,8 @@ mod stacks;
 mod starting;
 mod telling;
 mod wording;
+
+pub use handle::{Group, JobHandle};
 
 use crate::protocol::State;
 use kept_breakpoints::KeptBreakpoints;
@@ -73,11 +76,13 @@ struct Front {
     /// The `with` commands in progress, as the start of a line.
     prefix: RefCell<String>,
     exit_status: Cell<Option<i32>>,
+    /// A script that has been read is being run in this session.
+    is_running_own_script: Cell<bool>,
 }
 
 /// Makes a debugger the front end of a job. `gpu` is the value of `--gpu`, for the agents.
-pub fn lead(debugger: &mut Debugger, plan: Plan, gpu: Option<String>) {
-    debugger.interfaces.companion = Some(Rc::new(Front {
+pub fn lead(debugger: &mut Debugger, plan: Plan, gpu: Option<String>) -> JobHandle {
+    let front = Rc::new(Front {
         plan,
         gpu,
         live: RefCell::new(None),
@@ -85,7 +90,10 @@ pub fn lead(debugger: &mut Debugger, plan: Plan, gpu: Option<String>) {
         breakpoints: RefCell::default(),
         prefix: RefCell::default(),
         exit_status: Cell::new(None),
-    }));
+        is_running_own_script: Cell::new(false),
+    });
+    debugger.interfaces.companion = Some(Rc::clone(&front) as _);
+    JobHandle(front)
 }
 
 impl Front {
@@ -146,6 +154,7 @@ impl Companion for Front {
         let has_news = self.live().is_ok_and(|mut live| live.take_news(debugger));
         if has_news {
             self.settle(debugger);
+            debugger.paint();
         }
         has_news
     }
@@ -178,6 +187,10 @@ impl Companion for Front {
         if let Some(mut live) = self.live.take() {
             live.close(debugger);
         }
+    }
+
+    fn rank_map(&self) -> Option<wb_commands::jobs::RankMap> {
+        self.map()
     }
 
     fn exit_status(&self) -> Option<i32> {

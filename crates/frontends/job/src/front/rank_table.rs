@@ -31,12 +31,27 @@ fn pmix_library(launcher: u32) -> Option<PathBuf> {
     (owner == rustix::process::geteuid().as_raw()).then_some(line[line.find('/')?..].into())
 }
 
+/// Where the launcher has left word of how to reach it. Given all of `/tmp`, PMIx would search all of it.
+fn session_directory(launcher: &Process) -> PathBuf {
+    let temporary = PathBuf::from(launcher.variable("TMPDIR").unwrap_or("/tmp"));
+    let pid = launcher.pid.to_string();
+    let is_its_own = |entry: &std::fs::DirEntry| {
+        let is_ours = entry
+            .metadata()
+            .is_ok_and(|it| it.is_dir() && it.uid() == rustix::process::geteuid().as_raw());
+        is_ours && entry.file_name().to_string_lossy().split('.').skip(1).any(|part| part == pid)
+    };
+    let own = std::fs::read_dir(&temporary).into_iter().flatten().flatten().filter(is_its_own);
+    // An earlier launcher with the same id may have left its own behind.
+    own.max_by_key(|entry| entry.metadata().map_or(0, |it| it.mtime()))
+        .map_or(temporary, |entry| entry.path())
+}
+
 fn by_pmix(launcher: &Process, library: PathBuf) -> Result<Vec<Entry>> {
     let part = Part::Table { launcher: launcher.pid, library };
     let mut command = Command::new(std::env::current_exe()?);
     command.args(part.arguments(None).iter().map(|word| wb_sys::text::to_os(word)));
-    // The launcher has left word there of how to reach it.
-    command.env("TMPDIR", launcher.variable("TMPDIR").unwrap_or("/tmp"));
+    command.env("TMPDIR", session_directory(launcher));
     let output = command.output()?;
     if !output.status.success() {
         bail!(

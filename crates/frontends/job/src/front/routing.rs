@@ -27,7 +27,8 @@ fn side_of(command: &Command, arguments: &str) -> Side {
         | (_, "skip" | "unset") => Side::Both,
         (_, "set") if command.class != Class::Support => Side::Both,
         ("cd" | "pwd" | "info win", _) | (_, "show") => Side::Here,
-        _ if matches!(command.class, Class::Support | Class::UserDefined) => Side::Here,
+        // A user's command that is no list of lines is Python's.
+        _ if command.class == Class::Support => Side::Here,
         _ => Side::Ranks,
     }
 }
@@ -64,9 +65,23 @@ impl Front {
                 _ => {}
             },
             "explain" if !is_ssh && !self.is_applying_to_one() => return self.explain(debugger),
+            "python" if !self.is_running_own_script.take() => {
+                let mut lines = vec![line];
+                if arguments.is_empty() {
+                    lines.extend(debugger.read_text()?);
+                    lines.push("end".into());
+                }
+                return self.run_python(debugger, &command, lines);
+            }
+            "source" if arguments.ends_with(".py") && !self.is_running_own_script.take() => {
+                return self.run_python(debugger, &command, vec![line]);
+            }
             "quit" => self.confirm_quit(debugger)?,
             "define" => return self.define(debugger, id, arguments),
-            "attach" | "core-file" | "add-inferior" | "clone-inferior" if !is_ssh => {
+            "attach" | "core-file" | "disconnect" | "monitor" | "add-inferior"
+            | "clone-inferior"
+                if !is_ssh =>
+            {
                 bail!("\"{name}\" is for one program; it cannot be used with a job.")
             }
             _ if name.starts_with("target ") && !is_ssh => {
@@ -96,17 +111,22 @@ impl Front {
         match (name, side) {
             ("with", _) => self.with_setting(debugger, id, arguments),
             ("eval", _) => self.eval(debugger, arguments),
-            ("python", _) => {
-                let mut lines = vec![line];
-                if arguments.is_empty() {
-                    lines.extend(debugger.read_text()?);
-                    lines.push("end".into());
-                }
-                self.forward(debugger, &command, lines)
-            }
             (_, Side::Here | Side::Both) => debugger.run_command(id, arguments),
             (_, Side::Ranks) => self.send_command(debugger, &command, arguments),
         }
+    }
+
+    /// Before a run it may define printers and commands, which the agents need too. During one,
+    /// only they have a process for it to look at.
+    fn run_python(&self, debugger: &mut Debugger, command: &Command, lines: Vec<String>) -> Result {
+        if self.is_live() {
+            return self.forward(debugger, command, lines);
+        }
+        self.is_running_own_script.set(true);
+        let result = debugger.run_lines(lines.clone());
+        self.is_running_own_script.set(false);
+        result.map_err(|(_, error)| error)?;
+        self.share_setting(debugger, lines)
     }
 
     /// Both sides have the setting for the command.
