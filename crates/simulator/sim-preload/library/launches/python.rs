@@ -5,12 +5,14 @@ use core::convert::Infallible;
 use core::ffi::CStr;
 
 use crate::c::{self, Once};
-use crate::launch_format::{PYTHON_FRAMES, item, mix};
+use crate::launch_format::{PYTHON_FRAMES, hash_of, item, mix};
 use crate::python_layout::{Layout, OWNED_BY_INTERPRETER, TAG_BITS, UnknownVersion};
 use crate::python_lines;
 
 struct Interpreter {
     layout: Layout,
+    text_type: u64,
+
     thread_state: extern "C" fn() -> u64,
     text_length: unsafe extern "C" fn(u64) -> isize,
     text_character: unsafe extern "C" fn(u64, isize) -> u32,
@@ -66,6 +68,7 @@ impl Interpreter {
         let type_of_type = word(address_of(c"PyCode_Type")? + layout.header - 8);
         (type_of_type == address_of(c"PyType_Type")?).then_some(Self {
             layout,
+            text_type: address_of(c"PyUnicode_Type")?,
             thread_state,
             text_length,
             text_character,
@@ -107,12 +110,46 @@ impl Interpreter {
         }
     }
 
+    /// Code that is compiled after other code has been freed often gets all the same addresses, so
+    /// this goes by contents too.
+    fn identity(&self, code: u64) -> u64 {
+        const NOT_HASHED: u64 = u64::MAX;
+        const MOST_HASHED: usize = 64;
+        let layout = &self.layout;
+        // A string and a bytes object both start with a length and a hash.
+        let [name, file, table] = [layout.code.name, layout.code.file, layout.code.line_table]
+            .map(|offset| word(code + offset) + layout.header);
+        let lines = match word(table + 8) {
+            NOT_HASHED => self.line_table(code).chunks(MOST_HASHED).next().map_or(0, hash_of),
+            hash => hash,
+        };
+        let is_plain_text = word(file - 8) == self.text_type;
+        // Paths differ most at their ends. This is the end of one that is ASCII, and within any other.
+        let before_text = if layout.minor <= 11 { 32 } else { 24 };
+        let end = file + before_text + word(file);
+        let path = if is_plain_text { word(end - 8) ^ word(end - 16).rotate_left(4) } else { 0 };
+        let parts = [
+            code,
+            file,
+            path,
+            word(file + 8),
+            word(name + 8),
+            lines,
+            word(table),
+            number(code + layout.code.first_line, 4),
+        ];
+        parts.into_iter().fold(0, |all: u64, part| all.rotate_left(23) ^ part)
+    }
+
+    fn line_table(&self, code: u64) -> &[u8] {
+        let table = word(code + self.layout.code.line_table) + self.layout.header;
+        // SAFETY: a bytes object has its length, its hash and then its contents.
+        unsafe { core::slice::from_raw_parts((table + 16) as *const u8, word(table) as usize) }
+    }
+
     fn line(&self, frame: u64, code: u64) -> Option<u32> {
         let layout = &self.layout;
-        let table = word(code + layout.code.line_table) + layout.header;
-        // SAFETY: a bytes object has its length, its hash and then its contents.
-        let table =
-            unsafe { core::slice::from_raw_parts((table + 16) as *const u8, word(table) as usize) };
+        let table = self.line_table(code);
         let read = |address, size| Ok::<u64, Infallible>(number(address, size));
         let Ok(index) = layout.instruction_index(frame, code, &read);
         python_lines::line(layout.minor, table, number(code + layout.code.first_line, 4), index)
@@ -146,22 +183,15 @@ fn interpreter() -> Option<&'static Interpreter> {
     INTERPRETER.get(Interpreter::find)
 }
 
-/// The same for the same calls. A code object's address may be used again for other code.
+/// The same for the same calls.
 pub fn fingerprint() -> u64 {
     let mut hash = 0;
     let Some(interpreter) = interpreter() else { return hash };
-    let layout = &interpreter.layout;
-    let size = if layout.minor == 10 { 4 } else { 8 };
+    let size = if interpreter.layout.minor == 10 { 4 } else { 8 };
     interpreter.walk(|step| {
         if let Step::Call { frame, code } = step {
-            let table = word(code + layout.code.line_table);
-            let file = word(code + layout.code.file);
-            let identity = word(code + layout.code.name)
-                ^ file.rotate_left(16)
-                ^ table.rotate_left(32)
-                ^ number(code + layout.code.first_line, 4).rotate_left(48);
-            let place = number(frame + layout.frame.instruction, size) ^ code.rotate_left(32);
-            hash = mix(mix(hash, identity), place ^ word(table + layout.header).rotate_left(20));
+            let instruction = number(frame + interpreter.layout.frame.instruction, size);
+            hash = mix(hash ^ instruction, interpreter.identity(code));
         }
     });
     hash
