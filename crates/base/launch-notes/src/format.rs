@@ -36,7 +36,7 @@ pub mod kind {
 
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
-#[cfg_attr(not(preloaded), derive(zerocopy::FromBytes))]
+#[cfg_attr(not(preloaded), derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable))]
 pub struct Launch {
     /// From 1. It is zero while the rest is being written.
     pub number: u64,
@@ -74,7 +74,7 @@ pub mod item {
 /// Tells a kernel's arguments from others, whatever is in the gaps between them.
 #[repr(C)]
 #[derive(Clone, Copy, Default, PartialEq)]
-#[cfg_attr(not(preloaded), derive(zerocopy::FromBytes))]
+#[cfg_attr(not(preloaded), derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable))]
 pub struct ArgumentDigest {
     /// A bit for each word of four bytes.
     pub covered: [u64; ARGUMENT_BYTES / 4 / 64],
