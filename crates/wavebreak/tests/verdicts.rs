@@ -66,6 +66,19 @@ fn a_clean_job_says_what_was_covered() {
 }
 
 #[test]
+fn a_child_that_fails_to_exec_is_no_gap() {
+    let library = compile("gpu/origins.hip", &["-shared", "-fPIC"]);
+    let script = "import ctypes, subprocess, sys
+library = ctypes.CDLL(sys.argv[1])
+library.prepare()
+library.launch(3)
+try: subprocess.run('/no/such/program')
+except OSError: print(library.finish())";
+    let verdict = check(&["/usr/bin/python3", "-c", script, library.to_str().unwrap()]);
+    assert_eq!((verdict.status, &verdict.printed[..]), (0, "3\n"), "{:#}", verdict.report);
+}
+
+#[test]
 fn what_could_not_be_looked_for_is_named() {
     let omitted = |verdict: Verdict| {
         assert_eq!((verdict.status, &verdict.printed[..]), (0, "last 99\n"));

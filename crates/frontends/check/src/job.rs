@@ -25,6 +25,7 @@ const GRACE: Duration = Duration::from_secs(1);
 struct Member {
     process: Process,
     uses_gpu: bool,
+    /// It has loaded one itself. A forked child that never gets to exec only has its parent's.
     has_runtime: bool,
     has_cuda_code: bool,
     /// A kernel has failed, so that the runtime's abort is no news.
@@ -176,9 +177,7 @@ impl<'a> Job<'a> {
         }
         let member = self.members.get_mut(&id)?;
         member.uses_gpu |= uses_gpu;
-        let mut modules = inferior.program.modules().iter();
-        member.has_runtime |=
-            !uses_gpu && modules.any(|it| it.module.name().contains("/libhsa-runtime64"));
+
         member.has_cuda_code = inferior.has_section(".nv_fatbin");
         Some(member)
     }
@@ -187,9 +186,11 @@ impl<'a> Job<'a> {
         match event {
             Event::Stopped(stop) => return self.on_stop(&stop),
             Event::Changed(Change::Warning(text)) => complain(format!("warning: {text}")),
-            Event::Changed(Change::ProcessStarted { inferior, .. })
-            | Event::Changed(Change::LibraryChanged { inferior, .. }) => {
-                self.member(inferior);
+            Event::Changed(Change::ProcessStarted { inferior, .. }) => _ = self.member(inferior),
+            Event::Changed(Change::LibraryChanged { inferior, name, loaded }) => {
+                if let Some(member) = self.member(inferior) {
+                    member.has_runtime |= loaded && name.contains("/libhsa-runtime64");
+                }
             }
             Event::Changed(Change::ProcessEnded { inferior, exit }) => self.on_end(inferior, exit),
             _ => {}
