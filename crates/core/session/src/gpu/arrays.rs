@@ -28,6 +28,8 @@ enum Storage {
 struct Array {
     storage: Storage,
     element: Numeric,
+    /// Each element is two numbers, which only NumPy's format can hold.
+    is_complex: bool,
     element_name: String,
     /// The slowest axis first.
     shape: Vec<u64>,
@@ -87,7 +89,12 @@ impl Array {
                  write *POINTER@N."
             );
         }
-        let element = Numeric::of(&ty).ok_or_else(|| {
+        let part = match ty.bare_kind() {
+            TypeKind::Complex(part) if matches!(part.size(), 4 | 8) => Some(part),
+            _ => None,
+        };
+        let is_complex = part.is_some();
+        let element = Numeric::of(part.unwrap_or(&ty)).ok_or_else(|| {
             Error::new(format!("The elements are not numbers: their type is {element_name}."))
         })?;
         let size = shape.iter().try_fold(ty.size(), |size, &length| size.checked_mul(length));
@@ -101,7 +108,15 @@ impl Array {
             }
             None => Storage::Bytes(value.bytes(&context)?.to_vec()),
         };
-        Ok(Self { storage, element, element_name, shape, origin, language: context.language() })
+        Ok(Self {
+            storage,
+            element,
+            is_complex,
+            element_name,
+            shape,
+            origin,
+            language: context.language(),
+        })
     }
 
     fn count(&self) -> u64 {
@@ -114,7 +129,8 @@ impl Array {
             Storage::Memory(start) => start,
         };
         let view = session.engine.view(session.selection)?;
-        let size = self.count() * self.element.size() as u64;
+        let parts = if self.is_complex { 2 } else { 1 };
+        let size = self.count() * parts * self.element.size() as u64;
         let mut buffer = vec![0; CHUNK.min(size) as usize];
         for offset in (0..size).step_by(CHUNK as usize) {
             session.check_interrupt()?;
@@ -126,6 +142,9 @@ impl Array {
     }
 
     fn each_number(&self, session: &Session, mut visit: impl FnMut(u64, Number)) -> Result {
+        if self.is_complex {
+            bail!("Complex numbers have no order: take their real or imaginary parts.");
+        }
         let mut indices = 0..;
         self.each_chunk(session, |chunk| {
             let elements = chunk.chunks_exact(self.element.size()).zip(&mut indices);
@@ -275,6 +294,7 @@ impl Cells {
 fn npy_header(array: &Array) -> Vec<u8> {
     const MAGIC: &[u8] = b"\x93NUMPY\x01\x00";
     let (letter, size) = match array.element {
+        part if array.is_complex => ('c', 2 * part.size()),
         Numeric::Bool => ('b', 1),
         Numeric::Integer { size, signed } => (if signed { 'i' } else { 'u' }, size),
         Numeric::Brain | Numeric::Small(_) => ('f', 4),
