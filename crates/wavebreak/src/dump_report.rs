@@ -28,7 +28,8 @@ pub fn arrange(environment: &mut BTreeMap<OsString, OsString>) -> std::io::Resul
     let command =
         [b"|", &*quoted.map_err(std::io::Error::other)?, b" ", ARGUMENT.as_bytes(), b" %p"];
     // The driver then aborts the program. Told not to, it would report the kernel a success.
-    let mut flags = String::from("skip_nonrelocated_elf_images");
+    // With the banks of constants, it gives up part-way through the dump of some of PyTorch's kernels.
+    let mut flags = String::from("skip_nonrelocated_elf_images,skip_constbank_memory");
     if !environment.contains_key(std::ffi::OsStr::new(CORE_VARIABLE)) {
         flags += ",skip_global_memory";
     }

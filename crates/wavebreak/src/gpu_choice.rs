@@ -122,13 +122,14 @@ fn amd_driver_opens() -> bool {
     rustix::fs::access("/dev/kfd", Access::READ_OK | Access::WRITE_OK).is_ok()
 }
 
-/// AMD's driver serves only a process's tracer. NVIDIA's has only been tried with one that is.
+/// AMD's driver serves only a process's tracer.
 pub fn tracer(option: Option<&str>) -> Result<Tracer, String> {
-    let has_card = amd_driver_opens() || Path::new("/dev/nvidiactl").exists();
     Ok(match GpuChoice::new(option)? {
-        GpuChoice::Auto if has_card => Tracer::Debugger,
-        GpuChoice::Amd | GpuChoice::AmdOnSim(_) | GpuChoice::Nvidia(_) => Tracer::Debugger,
-        GpuChoice::Auto | GpuChoice::None | GpuChoice::Sim(_) => Tracer::Keeper,
+        GpuChoice::Auto if amd_driver_opens() => Tracer::Debugger,
+        GpuChoice::Amd | GpuChoice::AmdOnSim(_) => Tracer::Debugger,
+        GpuChoice::Auto | GpuChoice::None | GpuChoice::Sim(_) | GpuChoice::Nvidia(_) => {
+            Tracer::Keeper
+        }
     })
 }
 
