@@ -58,11 +58,17 @@ pub fn session_with(gpu: Option<&str>, tracer: wb_host::Tracer) -> Result<Sessio
     Ok(Session::new(engine.map_err(|error| error.to_string())?, wb_spin::find_spin))
 }
 
+pub fn command_table() -> wb_commands::table::Table {
+    let mut table = wb_dialects::command_table();
+    wb_python::offer(&mut table);
+    table
+}
+
 fn debug(mut options: Options) -> Result<ExitCode, String> {
     let plan = crate::job::plan(&mut options)?;
     let options = &options;
     let session = session(options.gpu.as_deref())?;
-    let table = wb_dialects::command_table();
+    let table = command_table();
     let status = match options.interpreter.as_deref() {
         None | Some("console" | "tui") => {
             let mut debugger = Debugger::new(session, table, wb_cli::console_for(options));

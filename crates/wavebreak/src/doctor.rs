@@ -75,6 +75,7 @@ fn host(report: &mut String) {
         }
     };
     line(report, "ptrace", ptrace);
+    line(report, "Python", wb_python::describe_library().unwrap_or_else(|advice| advice));
 }
 
 fn rocm_directory() -> PathBuf {

@@ -38,7 +38,7 @@ pub fn with_quiet_debugger(
         );
         debugger.options.batch = true;
         let outcome = wb_commands::guarded(&mut debugger, report);
-        debugger.shut_down();
+        debugger.shut_down(0);
         outcome
             .map(|()| ExitCode::SUCCESS)
             .map_err(|error| format!("cannot show where the fault was: {error}"))

@@ -37,7 +37,7 @@ pub fn play_part(arguments: &[OsString]) -> ExitCode {
     let arguments = arguments.to_vec();
     crate::debug::on_large_stack(move || {
         let equip =
-            |gpu: Option<&str>| Ok((crate::debug::session(gpu)?, wb_dialects::command_table()));
+            |gpu: Option<&str>| Ok((crate::debug::session(gpu)?, crate::debug::command_table()));
         wb_job::main(&arguments, equip).map(ExitCode::from)
     })
 }

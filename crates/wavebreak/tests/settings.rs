@@ -91,7 +91,7 @@ fn a_setting_with_no_effect_says_so() {
         ("architecture", "i386", "auto"),
         ("auto-solib-add", "off", "1"),
         ("backtrace past-entry", "on", "off"),
-        ("auto-load python-scripts", "on", "no"),
+        ("auto-load guile-scripts", "on", "no"),
         ("host-charset", "ASCII", "utf-8"),
         ("debug frame", "1", "0"),
     ] {

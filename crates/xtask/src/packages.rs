@@ -46,6 +46,8 @@ pub const TESTS: &[Package] = &[
     ("pyflakes3", "pyflakes3"),
     ("dejagnu", "runtest"),
     ("npm", "npm"),
+    ("libglib2.0-dev", ""),
+    ("python3.11-dbg", "python3.11-dbg"),
     ("python3-numpy", ""),
     ("python3-pip", "pip3"),
     ("tmux", "tmux"),

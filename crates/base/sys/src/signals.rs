@@ -70,7 +70,7 @@ pub fn send_to_thread(pid: Pid, tid: Pid, signal: i32) {
 }
 
 /// Runs `work` with a signal held back from this thread.
-pub(crate) fn with_blocked<T>(signal: i32, work: impl FnOnce() -> T) -> T {
+pub fn with_blocked<T>(signal: i32, work: impl FnOnce() -> T) -> T {
     // SAFETY: an all-zero sigset_t is valid, and both sets outlive the calls that take them.
     unsafe {
         let mut blocked = std::mem::zeroed();

@@ -93,6 +93,7 @@ impl From<wb_expr::Error> for Error {
             wb_expr::Error::UnknownName(_) => ErrorKind::NotFound,
             wb_expr::Error::Target(error) => kind_of(error),
             wb_expr::Error::Absent(_) => ErrorKind::Unavailable,
+            wb_expr::Error::Interrupted => ErrorKind::Interrupted,
             _ => ErrorKind::Other,
         };
         Self::of_kind(kind, error.to_string())

@@ -52,6 +52,12 @@ pub enum Change {
     },
     /// Its locations or its hit count have changed, or it has deleted itself.
     BreakpointChanged(u32),
+    /// The thread waits until [`crate::Engine::answer_question`] says for which of these lanes each
+    /// breakpoint's script wants it to stop.
+    Question {
+        thread: ThreadKey,
+        breakpoints: Vec<(u32, LaneMask)>,
+    },
     /// An expression has been assigned to.
     MemoryWritten {
         selection: crate::Selection,
@@ -72,6 +78,8 @@ pub struct StopReport {
     pub causes: Vec<Cause>,
     /// The command lists of the breakpoints that were hit.
     pub commands: Vec<Vec<String>>,
+    /// The numbers of those breakpoints, the silent ones too.
+    pub breakpoints: Vec<u32>,
 }
 
 impl StopReport {
@@ -81,11 +89,18 @@ impl StopReport {
             thread: Some(thread),
             causes: vec![cause],
             commands: Vec::new(),
+            breakpoints: Vec::new(),
         }
     }
 
     pub(crate) fn without_thread(inferior: InferiorId, cause: Cause) -> Self {
-        Self { inferior, thread: None, causes: vec![cause], commands: Vec::new() }
+        Self {
+            inferior,
+            thread: None,
+            causes: vec![cause],
+            commands: Vec::new(),
+            breakpoints: Vec::new(),
+        }
     }
 }
 

@@ -235,6 +235,7 @@ impl Engine {
         if let Pending::Stop(stop) = &pending {
             tracing::debug!(?key, ?stop, "stopped");
         }
+        self.values.store.forget_listings();
         thread.state.set_held(true);
         thread.forget_frames();
         self.halting.stop_awaiting(key);

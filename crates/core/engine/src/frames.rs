@@ -113,7 +113,7 @@ impl Engine {
 
     /// Whether this is where a function that the debugger called will return to.
     pub fn is_call_frame(&self, selection: Selection, frame: &Frame) -> bool {
-        self.abandoned_call(selection, 0).is_some()
+        (self.calls.is_active() || self.abandoned_call(selection, 0).is_some())
             && self.process(selection.inferior).is_ok_and(|it| it.loader.entry == frame.pc())
     }
 

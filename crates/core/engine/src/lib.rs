@@ -42,7 +42,7 @@ mod thread_state;
 mod view;
 
 pub use error::{Error, ErrorKind, Result};
-pub use evaluate::{Evaluation, ForcedReturn};
+pub use evaluate::{EngineOwner, Evaluation, ForcedReturn};
 pub use event::{Cause, Change, Event, StopReport};
 pub use event_loop::{QueuedInterrupts, Wake};
 pub use frames::CodePosition;
@@ -73,6 +73,7 @@ pub struct Engine {
     halting: control::Halting,
     held_hits: control::HeldHits,
     calls: control::Calls,
+    questions: breakpoint::Questions,
     /// The command that is moving through a recording.
     travel: Option<reverse::Travel>,
     /// The next turn must not wait.
@@ -114,6 +115,7 @@ impl Engine {
             halting: Default::default(),
             held_hits: Default::default(),
             calls: Default::default(),
+            questions: Default::default(),
             travel: None,
             work_left: false,
             waiting: BTreeSet::new(),
@@ -141,6 +143,11 @@ impl Engine {
             }
             self.refresh_all_sites(id);
         }
+    }
+
+    /// Passes on the output of a script that the engine has called.
+    pub fn print(&mut self, text: String) {
+        self.tell(Change::Printed(text));
     }
 
     fn tell(&mut self, change: Change) {

@@ -416,7 +416,7 @@ impl Engine {
         for library in &went {
             let is_inside =
                 |site: &Site| site.inferior == id && library.loaded.contains(site.place.address);
-            if self.breakpoints().any(|breakpoint| breakpoint.locations.iter().any(is_inside)) {
+            if self.all_breakpoints().any(|breakpoint| breakpoint.locations.iter().any(is_inside)) {
                 let name = &library.name;
                 self.warn(format!(
                     "Temporarily disabling breakpoints for unloaded shared library \"{name}\""

@@ -272,6 +272,7 @@ impl Engine {
         match hits.stop {
             true if self.threads.contains_key(&key) => self.conclude(key, hits),
             true => self.report(StopReport {
+                breakpoints: hits.breakpoints,
                 inferior: key.inferior,
                 thread: None,
                 causes: hits.causes,

@@ -35,6 +35,9 @@ impl Engine {
                 .or_else(|| self.waiting.iter().find(|it| running(it) || is_loading(it)));
             return next.copied();
         }
+        if self.questions.is_open() {
+            return None;
+        }
         let is_due = |thread: &&Thread| {
             let held_back = self.held_hits.holds_hit(thread.is_wave())
                 && filed_breakpoint(thread)
@@ -63,11 +66,13 @@ impl Engine {
             else {
                 continue;
             };
+            let Some(pending) = self.put_question(key, pending) else { continue };
             let mut hits = Hits::default();
             if let Err(error) = self.examine(key, pending, &mut hits) {
                 hits.stop = true;
                 hits.causes.push(Cause::Failed(error));
             }
+            self.questions.forget_answers(key);
             self.conclude(key, hits);
         }
         count > 0
@@ -107,6 +112,7 @@ impl Engine {
             thread: Some(key),
             causes: hits.causes,
             commands: hits.commands,
+            breakpoints: hits.breakpoints,
         });
     }
 

@@ -57,7 +57,7 @@ pub struct Thread {
     /// It is known to be one of the GPU runtime's own threads.
     pub(crate) serves_gpu: bool,
     /// The address of a host thread's control block, which is its `pthread_t`.
-    pub(crate) handle: u64,
+    pub handle: u64,
 }
 
 impl Thread {
@@ -86,6 +86,11 @@ impl Thread {
 
     pub fn is_running(&self) -> bool {
         self.state.is_running()
+    }
+
+    /// Whether it stands still, which one that counts as running does while its stop is looked at.
+    pub fn is_held(&self) -> bool {
+        self.state.is_held()
     }
 
     pub fn is_wave(&self) -> bool {

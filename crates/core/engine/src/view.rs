@@ -63,6 +63,7 @@ impl Engine {
     /// To be called after memory or registers have been written through a [`View`].
     pub fn state_changed(&mut self, selection: Selection) {
         self.threads_of(selection.inferior).for_each(Thread::forget_frames);
+        self.values.store.forget_listings();
         self.refresh_watched_values(selection.inferior);
         let Ok(view) = self.view(selection) else { return };
         if let Some(thread) = view.thread

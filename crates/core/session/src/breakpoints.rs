@@ -159,6 +159,11 @@ impl Session {
         self.engine.set_last_breakpoint_number(number);
     }
 
+    /// See [`wb_engine::Change::Question`].
+    pub fn answer_question(&mut self, answers: Vec<(u32, wb_target::LaneMask)>) {
+        self.engine.answer_question(answers);
+    }
+
     pub fn change_breakpoint(&mut self, number: u32, change: BreakpointChange) -> Result {
         let engine = &mut self.engine;
         match change {

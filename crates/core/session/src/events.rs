@@ -29,6 +29,8 @@ pub struct Stop {
     pub causes: Vec<Cause>,
     /// The command lists of the breakpoints that were hit.
     pub commands: Vec<Vec<String>>,
+    /// The numbers of those breakpoints, the silent ones too.
+    pub breakpoints: Vec<u32>,
     /// A request in the foreground was waiting for it.
     pub was_awaited: bool,
     /// False in non-stop mode, when the user is busy with another thread.
@@ -184,12 +186,13 @@ impl Session {
             self.end_wait();
         }
         let is_all_stop = !self.engine.is_non_stop();
-        let StopReport { inferior, causes, commands, .. } = report;
+        let StopReport { inferior, causes, commands, breakpoints, .. } = report;
         let mut stop = Stop {
             inferior,
             place: None,
             causes,
             commands,
+            breakpoints,
             was_awaited,
             is_selected: was_awaited
                 || is_all_stop

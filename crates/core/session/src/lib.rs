@@ -59,6 +59,17 @@ pub struct Session {
     simulate_spin: gpu::SimulateSpin,
 }
 
+/// For evaluations, which lend their owner to scripts.
+impl wb_engine::EngineOwner for Session {
+    fn owned_engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    fn owned_engine_mut(&mut self) -> &mut Engine {
+        &mut self.engine
+    }
+}
+
 impl Session {
     pub fn new(engine: Engine, simulate_spin: gpu::SimulateSpin) -> Self {
         Self {

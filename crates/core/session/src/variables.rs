@@ -1,8 +1,10 @@
 //! A value as a tree, for editors. Each node is an expression, so it can be evaluated again after
 //! the program has moved.
 
+use std::rc::Rc;
 use wb_expr::gpu_types::{plain_type, small_float};
 use wb_expr::library::{Contents, Labels, contents};
+use wb_expr::listing::Listing;
 use wb_expr::{Context, Value};
 use wb_symbols::{Access, Type, TypeKind};
 use wb_target::AddressSpace;
@@ -124,7 +126,8 @@ pub fn children(
 /// Items that are counted, in a container that does not record its length.
 const MOST_COUNTED: usize = 100_000;
 
-/// What a container or a string of the standard library holds, in place of its members.
+/// What a container or a string of the standard library holds, or what a script shows of a value,
+/// in place of its members.
 pub struct Holding {
     /// A string's text, or a container's kind and size.
     pub summary: String,
@@ -133,20 +136,37 @@ pub struct Holding {
     pub length: u64,
     /// It has `operator[]`, which makes a better expression for an item.
     is_indexed: bool,
+    /// What a script has said, and the way to show it that the client has named.
+    scripted: Option<(Rc<Listing>, Option<String>)>,
 }
 
 impl Holding {
     pub fn of(value: &Value, context: &dyn Context) -> Option<Self> {
         if let Some(summary) = wb_expr::language::python::object_text(value, context) {
-            return Some(Self { summary, labels: None, length: 0, is_indexed: false });
+            return Some(Self {
+                summary,
+                labels: None,
+                length: 0,
+                is_indexed: false,
+                scripted: None,
+            });
         }
         if context.options().raw_values {
             return None;
         }
+        if let Some(holding) = Self::by_script(value, None, context) {
+            return Some(holding);
+        }
         let value = value.referent(context).ok()?;
         if value.ty().has_variants() {
             let summary = wb_expr::format_plain(&value, context).ok()?;
-            return Some(Self { summary, labels: None, length: 0, is_indexed: false });
+            return Some(Self {
+                summary,
+                labels: None,
+                length: 0,
+                is_indexed: false,
+                scripted: None,
+            });
         }
         let name = value.ty().bare().name()?;
         let is_indexed = ["std::vector<", "std::array<", "std::deque<"]
@@ -157,17 +177,69 @@ impl Holding {
                 let length = length.unwrap_or_else(|| {
                     items.take(MOST_COUNTED).map_while(Result::ok).count() as u64
                 });
-                Some(Self { summary, labels: Some(labels), length, is_indexed })
+                Some(Self { summary, labels: Some(labels), length, is_indexed, scripted: None })
             }
             _ => {
                 let summary = wb_expr::format_plain(&value, context).ok()?;
-                Some(Self { summary, labels: None, length: 0, is_indexed })
+                Some(Self { summary, labels: None, length: 0, is_indexed, scripted: None })
             }
         }
     }
 
-    /// A map's item is a pair, of `first` and `second`.
+    /// `maker` names one of the scripts' ways to show a value.
+    pub fn by_script(value: &Value, maker: Option<&str>, context: &dyn Context) -> Option<Self> {
+        let listing = match Listing::of(value, maker, context).ok()? {
+            None if matches!(value.ty().bare_kind(), TypeKind::Reference { .. }) => {
+                Listing::of(&value.referent(context).ok()?, maker, context).ok()??
+            }
+            listing => listing?,
+        };
+        let is_map = listing.hint.as_deref() == Some("map");
+        let count = listing.children.as_ref().map(|children| children.len() as u64);
+        Some(Self {
+            summary: listing.summary.clone().unwrap_or_else(|| "{...}".into()),
+            labels: count.map(|_| if is_map { Labels::Keys } else { Labels::Indices }),
+            length: count.unwrap_or(0) / if is_map { 2 } else { 1 },
+            is_indexed: false,
+            scripted: Some((listing, maker.map(str::to_owned))),
+        })
+    }
+
+    /// What kind of thing it is, in the words that editors know.
+    pub fn hint(&self) -> Option<&str> {
+        match (&self.scripted, self.labels) {
+            (Some((listing, _)), _) => listing.hint.as_deref(),
+            (None, None) => Some("string"),
+            (None, Some(Labels::Keys)) => Some("map"),
+            (None, Some(Labels::None | Labels::Indices)) => Some("array"),
+            (None, Some(Labels::Named(_))) => None,
+        }
+    }
+
+    /// The key and the value of a map's item.
+    pub fn entry(&self, container: &str, index: u64) -> [Child; 2] {
+        if self.scripted.is_some() {
+            return [0, 1].map(|half| self.item(container, 2 * index + half));
+        }
+        let pair = self.item(container, index);
+        [(0, "first"), (1, "second")].map(|(half, member)| Child {
+            label: format!("[{}]", 2 * index + half),
+            expression: format!("{}.{member}", pair.expression),
+            ..pair.clone()
+        })
+    }
+
     pub fn item(&self, container: &str, index: u64) -> Child {
+        if let Some((listing, maker)) = &self.scripted {
+            let child = listing.children.iter().flatten().nth(index as usize);
+            let maker = maker.as_ref().map(|it| format!(", {it:?}")).unwrap_or_default();
+            return Child {
+                label: child.map(|(name, _)| name.clone()).unwrap_or_default(),
+                expression: format!("$_child({container}, {index}{maker})"),
+                access: None,
+                anonymous: None,
+            };
+        }
         let expression = if self.is_indexed {
             format!("({container})[{index}]")
         } else {

@@ -98,7 +98,7 @@ pub fn prepare(debugger: &mut Debugger, options: &Options) -> Result<bool> {
     } else if let Some(core) = options.core.as_deref().or(second.map(Path::new)) {
         well = attempt(debugger, |debugger| debugger.open_core(core))?;
     }
-    let reads_local_file = !options.no_init_files && debugger.options.runs_local_init_file;
+    let reads_local_file = !options.no_init_files && debugger.auto_load.runs_local_init_file;
     let local_file =
         if reads_local_file { Path::new(".gdbinit").canonicalize().ok() } else { None };
     if let Some(path) = local_file.filter(|path| {
@@ -117,11 +117,25 @@ fn converse(debugger: &mut Debugger, options: &Options) -> Result<i32> {
     if options.batch {
         return Ok(i32::from(!well));
     }
+    // Only a program that drives the debugger through a terminal says that someone is there, and it
+    // cannot read a prompt that the line editor has painted.
+    if debugger.options.interactive == Some(true) && can_edit(options) && !options.full_screen {
+        debugger.output.console().flush();
+        *debugger.output.console() = Box::new(PlainConsole::new(Screen::new(options.silent)));
+        debugger.set_colour(debugger.options.colour);
+        debugger.screen.painter = None;
+    }
     if options.full_screen {
         attempt(debugger, Debugger::enable_screen)?;
     }
     let mut pending = String::new();
     loop {
+        if pending.is_empty() {
+            attempt(debugger, |debugger| {
+                debugger.before_prompt();
+                Ok(())
+            })?;
+        }
         let prompt = if pending.is_empty() { debugger.prompt() } else { String::new() };
         attempt(debugger, |debugger| {
             let start = std::mem::take(&mut pending);
@@ -145,6 +159,6 @@ pub fn run(mut debugger: Debugger, options: &Options) -> i32 {
     };
     let job_status = debugger.interfaces.companion.as_ref().and_then(|job| job.exit_status());
     let child_status = job_status.or(debugger.session.engine().last_exit_status()).unwrap_or(-1);
-    debugger.shut_down();
+    debugger.shut_down(status);
     if options.return_child_result { child_status } else { status }
 }

@@ -15,7 +15,7 @@ pub struct Options {
     /// Replaces the prompt, with its escapes worked out each time.
     pub extended_prompt: String,
     pub history: crate::history::History,
-    pub runs_local_init_file: bool,
+
     pub batch: bool,
     pub confirm: bool,
     /// Whether to ask questions, where that is not left to the kind of input.
@@ -28,7 +28,7 @@ pub struct Options {
     pub trace_commands: bool,
     pub max_call_depth: Option<usize>,
     pub max_completions: Option<usize>,
-    pub safe_path: String,
+
     pub log_file: String,
     pub log_overwrite: bool,
     pub log_redirect: bool,
@@ -58,7 +58,7 @@ impl Default for Options {
             prompt: "(gdb) ".into(),
             extended_prompt: String::new(),
             history: Default::default(),
-            runs_local_init_file: true,
+
             batch: false,
             confirm: true,
             interactive: None,
@@ -70,7 +70,7 @@ impl Default for Options {
             trace_commands: false,
             max_call_depth: Some(1024),
             max_completions: Some(200),
-            safe_path: String::new(),
+
             log_file: "gdb.txt".into(),
             log_overwrite: false,
             log_redirect: false,
@@ -99,6 +99,8 @@ pub struct Debugger {
     pub table: Table,
     pub options: Options,
     pub screen: crate::screen::Screen,
+    pub extensions: crate::extension::Extensions,
+    pub auto_load: crate::auto_load::AutoLoad,
     pub(crate) scripts: Scripts,
     pub(crate) data: crate::data::State,
     /// The breakpoints that the last command to make several made, for `commands` with no number.
@@ -127,6 +129,8 @@ impl Debugger {
             table,
             options: Options::default(),
             screen: Default::default(),
+            extensions: Default::default(),
+            auto_load: Default::default(),
             scripts: Scripts::default(),
             data: Default::default(),
             last_breakpoints: Vec::new(),
@@ -173,6 +177,9 @@ impl Debugger {
     }
 
     pub fn check_told_to_end(&self) -> Result {
+        if let Some(status) = self.extensions.exit_status {
+            return Err(Error::Exit(status));
+        }
         if self.session.engine().is_told_to_end() {
             return Err(Error::Exit(0));
         }
@@ -196,6 +203,9 @@ impl Debugger {
         self.output.console().start_line(prompt, is_command);
         self.report_attached_threads();
         loop {
+            if let Some(status) = self.extensions.exit_status {
+                return Err(Error::Exit(status));
+            }
             self.output.console().flush();
             // A question is about things as they were, so news waits until it has been answered.
             let wake = self.wait(true, is_command, None)?;
@@ -247,7 +257,10 @@ impl Debugger {
     /// With a `default`, an empty answer will do.
     pub fn ask(&mut self, question: &str, default: Option<bool>) -> Result<bool> {
         let assumed = default.unwrap_or(true);
-        if !self.options.confirm || !self.output.console().asks_questions() {
+        if !self.options.confirm
+            || self.extensions.is_unattended
+            || !self.output.console().asks_questions()
+        {
             return Ok(assumed);
         }
         let (yes, no) = match default {

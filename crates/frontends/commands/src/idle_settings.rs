@@ -25,18 +25,14 @@ const fn harmless(name: &'static str, truths: &'static [&'static str], why: &'st
 const ON: &[&str] = &["on"];
 const OFF: &[&str] = &["off"];
 const ON_OR_AUTO: &[&str] = &["on", "auto"];
-const NO_SCRIPTS: &str = "no script that comes with a program or library is run";
 const AFRESH: &str = "memory is always read afresh";
 const NO_REMOTE: &str = "a stub's memory is not cached, and it has 30 seconds to answer";
 const OWN_LOOK: &str = "the full-screen interface has one look";
 
 #[rustfmt::skip]
 static IDLE: &[Idle] = &[
-    fixed("auto-load gdb-scripts", OFF, NO_SCRIPTS),
-    fixed("auto-load guile-scripts", OFF, NO_SCRIPTS),
+    fixed("auto-load guile-scripts", OFF, "there is no Guile"),
     fixed("auto-load libthread-db", OFF, "threads are found without that library"),
-    fixed("auto-load python-scripts", OFF, NO_SCRIPTS),
-    fixed("auto-load scripts-directory", &["none"], NO_SCRIPTS),
     fixed("auto-solib-add", ON, "a library's symbols are read when they are needed"),
     fixed("backtrace past-entry", OFF, "backtraces end where the unwinding rules do"),
     fixed("basenames-may-differ", OFF, "a source file is known by the name it was compiled under"),
@@ -46,7 +42,6 @@ static IDLE: &[Idle] = &[
     fixed("coerce-float-to-double", ON, "arguments are promoted as C does"),
     fixed("complaints", &["0"], "each file gets a few warnings about broken debug information"),
     fixed("cp-abi", &["auto", "gnu-v3"], "there is one C++ ABI on this platform"),
-    fixed("data-directory", &["built in"], "nothing is read from one"),
     fixed("demangle-style", &["auto", "gnu-v3"], "there is one style on this platform"),
     fixed("displaced-stepping", &["auto"], "each back end chooses how to step over a breakpoint"),
     fixed("editing", ON, "lines can be edited whenever the input is a terminal"),
@@ -58,9 +53,8 @@ static IDLE: &[Idle] = &[
     fixed("mem inaccessible-by-default", OFF, "all memory may be read"),
     fixed("opaque-type-resolution", ON, "opaque types are always looked up"),
     fixed("osabi", &["auto", "default", "GNU/Linux"], "programs are for Linux"),
-    fixed("python print-stack", &["none"], "there is no Python"),
     fixed("range-stepping", ON, "a line is always stepped as a range"),
-    fixed("script-extension", OFF, "every script is read as commands"),
+    fixed("script-extension", &["soft", "strict"], "a file that ends in .py is always Python"),
     fixed("startup-quietly", OFF, "-q leaves out the greeting"),
     fixed(
         "target-wide-charset",

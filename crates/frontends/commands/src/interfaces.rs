@@ -20,6 +20,9 @@ pub trait Observer {
     fn before(&self, _debugger: &mut Debugger, _event: &Event) {}
     fn after(&self, debugger: &mut Debugger, event: &Event);
     fn setting_changed(&self, _name: &str, _value: &str) {}
+
+    /// A script's own news.
+    fn notify(&self, _name: &str, _results: &[(String, crate::extension::Tree)]) {}
     /// A command may change breakpoints and the selection many times; only the outcome is news.
     fn command_ended(&self, _debugger: &mut Debugger, _chose_thread: bool) {}
 }
@@ -28,6 +31,9 @@ pub trait Observer {
 pub trait MachineInterface {
     fn open(&self, debugger: &mut Debugger, name: &str, terminal: File) -> Result<Guest>;
     fn execute(&self, debugger: &mut Debugger, name: &str, line: &str) -> Result;
+
+    /// Whether a command, named without its dash, is built in.
+    fn has_command(&self, name: &str) -> bool;
 }
 
 pub type Answer = Box<dyn FnMut(&mut Debugger, &str) -> Result>;
@@ -143,6 +149,7 @@ impl Debugger {
         // Only one other interface is served at a time, and none in the middle of a question or a
         // list of commands.
         let waiting = if wants_events && !self.interfaces.is_nested { waiting } else { 0..0 };
+        let extension = self.extension().filter(|_| wants_events && !self.is_lent());
         let mut wake = {
             let own = self.output.console();
             let mut others = self.output.others.borrow_mut();
@@ -151,15 +158,21 @@ impl Debugger {
                 .iter()
                 .chain(reads.then_some(&*own))
                 .map(|console| console.input())
-                .chain(doorbell.as_ref().map(AsFd::as_fd));
+                .chain(doorbell.as_ref().map(AsFd::as_fd))
+                .chain(extension.as_ref().map(|it| it.posted()));
             self.session.turn(&inputs.collect::<Vec<_>>(), patience)
         };
+        if let (true, Some(extension)) = (wake.input, &extension) {
+            extension.run_posted(self)?;
+        }
         if wake.input && (!waiting.is_empty() || doorbell.is_some()) {
             self.show_events();
             match self.interfaces.serving {
                 Some(first) => wake.interrupt |= self.serve_first(first)?,
                 None => waiting.rev().try_for_each(|index| self.serve_guest(index))?,
             }
+            wake.input = reads && has_input(&**self.output.console());
+        } else if wake.input && extension.is_some() {
             wake.input = reads && has_input(&**self.output.console());
         }
         Ok(wake)

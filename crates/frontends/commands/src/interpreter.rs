@@ -1,5 +1,6 @@
 //! Running lines: typed ones, and those of scripts, definitions and breakpoints.
 
+use crate::extension::Script;
 use crate::table::{Action, CommandId};
 use crate::{Debugger, Error, Result, help};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -48,6 +49,7 @@ pub fn guarded<C: AsMut<Debugger>, T>(
 ) -> Result<T> {
     let attempt = catch_unwind(AssertUnwindSafe(|| {
         client.as_mut().session.reopen_overwritten_files();
+        client.as_mut().begin_request();
         work(client)
     }));
     attempt.unwrap_or_else(|_| {
@@ -71,6 +73,11 @@ impl Debugger {
 
     pub fn in_script(&self) -> bool {
         !self.scripts.sources.is_empty()
+    }
+
+    /// An empty line will not run the current command again.
+    pub fn dont_repeat(&mut self) {
+        self.scripts.repeat.clear();
     }
 
     /// Runs a line that the user typed. An empty one repeats the last.
@@ -112,11 +119,16 @@ impl Debugger {
         if self.session.engine().is_told_to_end() {
             return Err(Error::Exit(0));
         }
+        if let Some(status) = self.extensions.exit_status {
+            return Err(Error::Exit(status));
+        }
         self.report_attached_threads();
+        self.catch_up();
         if self.options.trace_commands {
             say!(self, "{}{line}", "+".repeat(self.scripts.sources.len() + 1));
         }
         let (id, arguments) = self.table.resolve(line)?;
+        self.refuse_if_lent(id)?;
         self.publish_settings(line);
         self.run_hook(id, "hook-")?;
         match self.interfaces.companion.clone() {
@@ -199,6 +211,15 @@ impl Debugger {
         result.map_err(|error| (taken, error))
     }
 
+    /// Reads a list of commands from a text, as [`Self::read_block`] does from a script.
+    pub fn block_of(&mut self, text: &str) -> Result<Vec<String>> {
+        let lines: Vec<String> = text.lines().map(str::to_owned).collect();
+        self.scripts.sources.push(Source { lines: lines.into_iter(), taken: 0 });
+        let block = self.read_block(0);
+        self.scripts.sources.pop();
+        block
+    }
+
     fn run_source(&mut self) -> Result {
         while let Some(line) = self.next_script_line() {
             self.check_interrupt()?;
@@ -227,7 +248,7 @@ impl Debugger {
     /// Runs the commands of the breakpoints that were hit, and of those that are hit when they
     /// resume the program.
     pub fn run_due_commands(&mut self) -> Result {
-        if std::mem::replace(&mut self.scripts.in_breakpoint_commands, true) {
+        if self.is_lent() || std::mem::replace(&mut self.scripts.in_breakpoint_commands, true) {
             return Ok(());
         }
         let mut result = Ok(());
@@ -286,13 +307,13 @@ impl Debugger {
 
     pub fn source_file(&mut self, path: &Path) -> Result {
         let bytes = std::fs::read(path).map_err(|error| crate::error::file_error(path, &error))?;
-        if path.extension().is_some_and(|extension| extension == "py" || extension == "scm") {
-            warning!(
-                self,
-                "{}: Python and Guile scripts are not supported; skipped.",
-                path.display()
-            );
-            return Ok(());
+        match path.extension().and_then(|extension| extension.to_str()) {
+            Some("py") => return self.start_extension()?.run(self, Script::File(path), None),
+            Some("scm") => {
+                warning!(self, "{}: Guile scripts are not supported; skipped.", path.display());
+                return Ok(());
+            }
+            _ => {}
         }
         let text = match encoding_rs::Encoding::for_bom(&bytes) {
             Some((encoding, _)) => encoding.decode(&bytes).0.into_owned(),

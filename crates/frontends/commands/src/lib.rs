@@ -7,6 +7,7 @@ mod error;
 mod output;
 
 pub mod arguments;
+pub mod auto_load;
 pub mod breakpoints;
 mod completion;
 pub mod console;
@@ -15,6 +16,7 @@ mod data;
 mod debugger;
 pub mod disassembly;
 
+pub mod extension;
 mod files;
 pub mod gpu;
 pub mod grid;
@@ -53,6 +55,7 @@ pub use interpreter::guarded;
 pub use output::Log;
 pub use running::{lane_ranges, parse_pid};
 pub use sources::change_directories;
+pub use stack::filtered_text;
 pub use support::{GDB_LEVEL, VERSION};
 
 /// The commands that name no vendor.
@@ -63,6 +66,8 @@ pub fn command_table() -> table::Table {
         help::register,
         settings::register,
         scripting::register,
+        extension::register,
+        auto_load::register,
         shell::register,
         screen::register,
         interfaces::register,

@@ -90,12 +90,7 @@ pub fn register(table: &mut Table) {
         Action::Run(Rc::new(|_, _| Ok(()))),
         "Do nothing. It exists so that hook-stop can be defined.".into(),
     );
-    for language in ["python", "guile"] {
-        table
-            .add(language, foreign_script, "Not supported: the script is skipped, with a warning.")
-            .once();
-    }
-    table.add_alias("py", table.exactly("python").unwrap_or(ROOT), "");
+    table.add("guile", guile, "Not supported: the script is skipped, with a warning.").once();
 }
 
 impl Debugger {
@@ -105,6 +100,13 @@ impl Debugger {
             "if" | "while" | "define" | "document" | "commands" => true,
             "python" | "guile" => arguments.is_empty(),
             _ => false,
+        })
+    }
+
+    /// Whether what follows the line, up to `end`, is in another language.
+    fn opens_text(&self, line: &str) -> bool {
+        self.table.resolve(line).is_ok_and(|(id, arguments)| {
+            matches!(self.table[id].name.as_str(), "python" | "guile") && arguments.is_empty()
         })
     }
 
@@ -133,6 +135,12 @@ impl Debugger {
                 "end" if depth == 0 => break,
                 "end" => depth -= 1,
                 _ if line.is_empty() || line.starts_with('#') => continue,
+                _ if self.opens_text(line) => {
+                    lines.push(line.to_owned());
+                    lines.extend(self.read_indented_text(indent + depth + 1)?);
+                    lines.push("end".into());
+                    continue;
+                }
                 _ => depth += usize::from(self.opens_block(line)),
             }
             lines.push(line.to_owned());
@@ -142,8 +150,12 @@ impl Debugger {
 
     /// Reads lines that are not commands, up to `end`.
     pub fn read_text(&mut self) -> Result<Vec<String>> {
+        self.read_indented_text(0)
+    }
+
+    fn read_indented_text(&mut self, indent: usize) -> Result<Vec<String>> {
         let mut lines = Vec::new();
-        while let Some(line) = self.next_block_line(0)?.filter(|line| line.trim() != "end") {
+        while let Some(line) = self.next_block_line(indent)?.filter(|line| line.trim() != "end") {
             lines.push(line);
         }
         Ok(lines)
@@ -152,7 +164,12 @@ impl Debugger {
     /// Each line with its depth of nesting. `else` and `end` stand with the line that opened them.
     pub fn nest<'a>(&self, lines: &'a [String]) -> Vec<(usize, &'a str)> {
         let mut depth = 0usize;
+        let mut is_text = false;
         let nested = lines.iter().map(|line| {
+            if is_text && line != "end" {
+                return (depth, line.as_str());
+            }
+            is_text = self.opens_text(line);
             depth = depth.saturating_sub(usize::from(line == "end"));
             let own = depth.saturating_sub(usize::from(line == "else"));
             depth += usize::from(self.opens_block(line));
@@ -401,14 +418,14 @@ fn interpreter_exec(debugger: &mut Debugger, arguments: &str) -> Result {
 }
 
 fn dont_repeat(debugger: &mut Debugger, _: &str) -> Result {
-    debugger.scripts.repeat.clear();
+    debugger.dont_repeat();
     Ok(())
 }
 
-fn foreign_script(debugger: &mut Debugger, line: &str) -> Result {
+fn guile(debugger: &mut Debugger, line: &str) -> Result {
     if line.is_empty() {
         debugger.read_text()?;
     }
-    warning!(debugger, "Python and Guile scripting is not supported; the script was skipped.");
+    warning!(debugger, "Guile scripting is not supported; the script was skipped.");
     Ok(())
 }

@@ -13,6 +13,8 @@ pub enum Field {
     Text(fn(&mut Debugger) -> &mut String),
     /// One that nothing reads.
     Idle(&'static crate::idle_settings::Idle),
+    /// A script keeps it, under this number.
+    Scripted(u32),
     /// One of some words, by its index.
     Choice {
         words: &'static [&'static str],
@@ -75,6 +77,11 @@ impl Setting {
             }
             Field::Text(field) => field(debugger).clone(),
             Field::Idle(idle) => idle.value(debugger),
+            Field::Scripted(id) => {
+                let value =
+                    debugger.start_extension().and_then(|it| it.setting_value(debugger, id));
+                value.unwrap_or_else(|error| format!("<error: {error}>"))
+            }
             Field::Choice { words, get, .. } => words[get(debugger)].into(),
             Field::Custom { get, .. } => get(debugger),
         }
@@ -95,6 +102,9 @@ impl Setting {
             }
             Field::Text(field) => *field(debugger) = text.into(),
             Field::Idle(idle) => idle.set(debugger, text)?,
+            Field::Scripted(id) => {
+                debugger.start_extension()?.change_setting(debugger, id, text)?
+            }
             Field::Choice { words, set, .. } => set(debugger, parse_choice(words, text)?)?,
             Field::Custom { set, .. } => set(debugger, text)?,
         }
@@ -103,6 +113,10 @@ impl Setting {
     }
 
     pub fn show(&self, debugger: &mut Debugger) -> String {
+        if let Field::Scripted(id) = self.field {
+            let shown = debugger.start_extension().and_then(|it| it.show_setting(debugger, id));
+            return shown.unwrap_or_else(|error| error.to_string());
+        }
         self.shown.replacen("{}", &self.value(debugger), 1)
     }
 }
@@ -150,6 +164,7 @@ impl Table {
             Field::Choice { words, .. } => Complete::Words(words),
             Field::Text(_) | Field::Custom { .. } => Complete::File,
             Field::Idle(_) => Complete::Nothing,
+            Field::Scripted(id) => Complete::Scripted(id),
         };
         let setting = Rc::new(Setting { shown, field });
         self.define(
@@ -166,7 +181,9 @@ impl Table {
     /// Only the `set` of a setting.
     pub fn unshown_setting(&mut self, name: &str, field: Field, help: &str) {
         let action = Action::Set(Rc::new(Setting { shown: "", field }));
-        self.define(&format!("set {name}"), action, format!("Set {help}").into());
+        let words = if let Field::Idle(idle) = field { idle.truths } else { &[] };
+        self.define(&format!("set {name}"), action, format!("Set {help}").into())
+            .complete(Complete::Words(words));
     }
 }
 

@@ -1,11 +1,9 @@
 //! Quitting, the version, and the settings of the command line itself.
 
-use crate::arguments::expand_home;
 use crate::settings::{Field, on_off, parse_flag};
 use crate::style::Style;
-use crate::table::{Class, Complete, Table};
+use crate::table::{Class, Table};
 use crate::{Debugger, Error, Result};
-use std::path::Path;
 
 pub const VERSION: &str = concat!("wavebreak ", env!("CARGO_PKG_VERSION"));
 
@@ -65,19 +63,6 @@ pub fn register(table: &mut Table) {
              go.\nUsage: quit [STATUS]",
         )
         .alias(&["q", "exit"]);
-    table
-        .add(
-            "add-auto-load-safe-path",
-            add_safe_path,
-            "Trust the .gdbinit files in a directory.\nUsage: add-auto-load-safe-path DIRECTORY",
-        )
-        .complete(Complete::File);
-    table.setting(
-        "auto-load safe-path",
-        Field::Text(|it| &mut it.options.safe_path),
-        "List of directories from which it is safe to auto-load files is {}.",
-        "the directories, separated by colons, whose .gdbinit files are trusted.",
-    );
     table.setting(
         "prompt",
         Field::Custom { get: |it| it.options.prompt.clone(), set: set_prompt },
@@ -118,13 +103,13 @@ pub fn register(table: &mut Table) {
     table.setting(
         "height",
         Field::Limit(|it| &mut it.options.height),
-        "Number of lines in a page is {}.",
+        "Number of lines gdb thinks are in a page is {}.",
         "the page's height. Output is never paged.",
     );
     table.setting(
         "width",
         Field::Limit(|it| &mut it.options.width),
-        "Number of characters in a line is {}.",
+        "Number of characters gdb thinks are in a line is {}.",
         "the line's width. Output is never wrapped.",
     );
     table.setting(
@@ -153,26 +138,6 @@ pub fn register(table: &mut Table) {
             Ok(())
         },
         "Show whether lines can be edited and completed as they are typed.",
-    );
-    table.setting(
-        "auto-load local-gdbinit",
-        Field::Flag(|it| &mut it.options.runs_local_init_file),
-        "Auto-loading of .gdbinit script from current directory is {}.",
-        "whether a trusted .gdbinit in the working directory is run at start-up.",
-    );
-    table.add(
-        "set auto-load",
-        |debugger, text| {
-            if text.is_empty() || !matches!(parse_flag(text), Ok(false)) {
-                bail!(
-                    "Only \"off\" can be given for all of auto-load. Try \"help set auto-load\"."
-                );
-            }
-            debugger.options.runs_local_init_file = false;
-            Ok(())
-        },
-        "Run no file unasked, which is the .gdbinit in the working directory.\nUsage: set \
-         auto-load off",
     );
     table.setting(
         "extended-prompt",
@@ -204,15 +169,6 @@ fn set_prompt(debugger: &mut Debugger, text: &str) -> Result {
 
 fn set_colour(debugger: &mut Debugger, text: &str) -> Result {
     debugger.set_colour(parse_flag(text)?);
-    Ok(())
-}
-
-fn add_safe_path(debugger: &mut Debugger, directory: &str) -> Result {
-    if directory.is_empty() {
-        bail!("Directory argument required.");
-    }
-    let path = &mut debugger.options.safe_path;
-    *path = [path, directory].join(":").trim_start_matches(':').to_owned();
     Ok(())
 }
 
@@ -298,26 +254,12 @@ impl Debugger {
         quit(self, "")
     }
 
-    pub fn source_if_trusted(&mut self, path: &Path) -> Result {
-        let trusts = |entry: &str| {
-            !entry.is_empty()
-                && expand_home(entry).canonicalize().is_ok_and(|safe| path.starts_with(safe))
-        };
-        if self.options.safe_path.split(':').any(trusts) {
-            return self.source_file(path);
-        }
-        let path = path.display();
-        warning!(
-            self,
-            "File \"{path}\" was not run, as it is not trusted. To trust it, add this line to \
-             ~/.gdbinit:\n\tadd-auto-load-safe-path {path}"
-        );
-        Ok(())
-    }
-
     /// Kills the programs that were started, and lets go of those that were attached to.
-    pub fn shut_down(mut self) {
+    pub fn shut_down(mut self, status: i32) {
         self.terminal.take_back();
+        if let Some(extension) = self.extension() {
+            extension.before_exit(&mut self, status);
+        }
         if let Some(companion) = self.interfaces.companion.take() {
             companion.shut_down(&mut self);
         }
@@ -335,6 +277,7 @@ impl Debugger {
                 self.session.kill(id).map(drop).map_err(Error::from)
             };
         }
+        self.shut_down_extension();
         self.output.console().flush();
         // Freeing the symbols would only make the user wait.
         std::mem::forget(self.session);

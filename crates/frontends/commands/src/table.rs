@@ -36,6 +36,8 @@ pub enum Complete {
     File,
     Command,
     Words(&'static [&'static str]),
+    /// A script is asked, by this number.
+    Scripted(u32),
 }
 
 #[derive(Clone)]
@@ -90,6 +92,9 @@ pub struct Table {
     commands: Vec<Command>,
     /// The class given to the commands that are added next.
     pub class: Class,
+    pub start_extension: Option<crate::extension::StartExtension>,
+    /// Whether that would work, found without doing it.
+    pub can_start_extension: Option<fn() -> bool>,
 }
 
 /// A command that has just been added, to be described further.
@@ -142,7 +147,12 @@ pub fn split_word(line: &str) -> (&str, &str) {
 
 impl Table {
     pub fn empty() -> Self {
-        let mut table = Self { commands: Vec::new(), class: Class::Support };
+        let mut table = Self {
+            commands: Vec::new(),
+            class: Class::Support,
+            start_extension: None,
+            can_start_extension: None,
+        };
         table.create("");
         table
     }

@@ -71,7 +71,7 @@ pub fn run(
             break;
         }
     }
-    adapter.debugger.shut_down();
+    adapter.debugger.shut_down(0);
     Ok(0)
 }
 

@@ -77,7 +77,7 @@ impl Adapter {
             };
             return Ok(values.map(in_lane).collect());
         }
-        let context = self.debugger.session.evaluation(selection);
+        let context = self.debugger.evaluation(selection);
         Ok(match node {
             Node::Locals if context.frame().is_some_and(|it| it.interpreted().is_some()) => {
                 let variables = wb_expr::language::python::variables(&context)?;
@@ -114,16 +114,16 @@ impl Adapter {
             }
             Node::Items { expression, holding } => {
                 let item = |index: u64| {
-                    let Child { label, expression, .. } = holding.item(expression, index);
                     if holding.labels != Some(wb_expr::library::Labels::Keys) {
+                        let Child { label, expression, .. } = holding.item(expression, index);
                         return row(label, expression);
                     }
-                    // The index keeps the name unique, and lets the item be found again by it.
-                    let key = wb_expr::evaluate(&format!("{expression}.first"), &context);
-                    let key = key
+                    let [key, value] = holding.entry(expression, index);
+                    let key = wb_expr::evaluate(&key.expression, &context)
                         .and_then(|key| wb_expr::format_plain(&key, &context))
                         .unwrap_or_else(|_| "?".into());
-                    row(format!("{label} {key}"), format!("{expression}.second"))
+                    // The index keeps the name unique, and lets the item be found again by it.
+                    row(format!("[{index}] {key}"), value.expression)
                 };
                 (range.start..range.end.min(holding.length)).map(item).collect()
             }
@@ -142,16 +142,16 @@ impl Adapter {
             _ => 0,
         };
         let index = index.map_or(0, |index| index.wrapping_sub(first) as u64);
-        let found = self
-            .rows(selection, &node, index..index.saturating_add(1))?
-            .into_iter()
-            .find(|row| row.name == name);
+        // A script's names for its children say nothing of their places.
+        let is_named = matches!(node, Node::Items { .. }) && !name.starts_with('[');
+        let range = if is_named { 0..PAGE } else { index..index.saturating_add(1) };
+        let found = self.rows(selection, &node, range)?.into_iter().find(|row| row.name == name);
         let Some(row) = found else { bail!("There is no variable \"{name}\" there.") };
         Ok((row.selection, row.expression))
     }
 
     fn describe(&mut self, row: Row, format: Format) -> Result<Value> {
-        let mut context = self.debugger.session.evaluation(row.selection);
+        let mut context = self.debugger.evaluation(row.selection);
         context.options.format = format.hex.then_some('x');
         let value = wb_expr::evaluate(&row.expression, &context)?;
         let ty = row.anonymous.clone().unwrap_or_else(|| value.ty().clone());
@@ -173,7 +173,7 @@ impl Adapter {
             Some(_) => None,
         };
         let (expression, ty) = derived.unwrap_or((row.expression, ty));
-        let type_name = wb_expr::type_name(&ty, &context);
+        let type_name = wb_expr::scripted_type_name(&ty, &context);
         drop(context);
         let node = match holding {
             Some(holding) => Node::Items { expression, holding: holding.into() },
@@ -197,7 +197,7 @@ pub fn scopes(
 ) -> Result<Field<Vec<bodies::Scope>>> {
     let selection = adapter.frame_selection(request.frame_id)?;
     let on_gpu = adapter.debugger.session.engine().view(selection)?.arch().is_gpu();
-    let context = adapter.debugger.session.evaluation(selection);
+    let context = adapter.debugger.evaluation(selection);
     let frame = wb_expr::Context::frame(&context);
     let is_inactive = frame.and_then(|it| wb_expr::inactive_lane_note(&it, &context)).is_some();
     drop(context);
@@ -293,7 +293,7 @@ fn assign(
     } else {
         wb_expr::evaluate(
             &format!("({expression}) = ({value})"),
-            &adapter.debugger.session.evaluation(selection),
+            &adapter.debugger.evaluation(selection),
         )?;
     }
     Ok(selection)
@@ -318,7 +318,7 @@ pub fn evaluate(adapter: &mut Adapter, request: arguments::Evaluate) -> Result<E
     }
     // Pointing at something must not change it.
     if request.context == "hover"
-        && wb_expr::Expression::parse(expression, &adapter.debugger.session.evaluation(selection))?
+        && wb_expr::Expression::parse(expression, &adapter.debugger.evaluation(selection))?
             .is_assignment()
     {
         bail!("An assignment is not evaluated for a hover.");

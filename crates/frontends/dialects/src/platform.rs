@@ -9,7 +9,7 @@ use wb_commands::table::{Class, Table};
 pub const CONFIGURATION: &str = "This debugger was configured as follows:\n   configure \
                                  --host=x86_64-linux-gnu --target=x86_64-linux-gnu\n\t     \
                                  --with-amd-dbgapi\n\t     --without-guile\n\t     \
-                                 --without-python\n";
+                                 --with-python\n";
 
 static ARCHITECTURE: Idle =
     fixed("architecture", &["auto", "i386:x86-64"], "each thread has its own architecture");

@@ -161,7 +161,11 @@ pub fn note_changes(wire: &Wire, debugger: &Debugger) -> Vec<(u32, Option<Tuple>
     let mut noted = wire.breakpoints.borrow_mut();
     let revision = wire.breakpoint_revision.replace(engine.breakpoint_revision());
     let changes = engine.breakpoints_changed_since(revision).into_iter().filter_map(|number| {
-        let now = engine.breakpoint(number).ok().map(|it| record(wire, debugger, it));
+        let now = engine
+            .breakpoint(number)
+            .ok()
+            .filter(|it| !it.is_internal)
+            .map(|it| record(wire, debugger, it));
         let before = match &now {
             Some(now) => noted.insert(number, now.clone()),
             None => noted.remove(&number),

@@ -35,6 +35,10 @@ pub fn offer(debugger: &mut Debugger) {
 }
 
 impl MachineInterface for Offer {
+    fn has_command(&self, name: &str) -> bool {
+        crate::handler(name).is_some()
+    }
+
     fn open(&self, debugger: &mut Debugger, name: &str, terminal: File) -> Result<Guest> {
         let wire = Rc::new(Wire::new(name, Some(terminal.try_clone()?)));
         let mut client = Client::default();
@@ -86,7 +90,7 @@ pub fn run(
         Err(Error::Exit(status)) => status,
         _ => 0,
     };
-    debugger.shut_down();
+    debugger.shut_down(status);
     Ok(status)
 }
 

@@ -27,7 +27,7 @@ fn evaluate(exchange: &mut Exchange, request: &Request) -> Reply {
     let [expression] = &request.arguments[..] else {
         return request.usage("-data-evaluate-expression expression");
     };
-    let context = exchange.debugger.session.evaluation(exchange.debugger.session.selection());
+    let context = exchange.debugger.evaluation(exchange.debugger.session.selection());
     Ok(tuple![
         "value" = wb_expr::format_plain(&wb_expr::evaluate(expression, &context)?, &context)?
     ])
@@ -61,7 +61,7 @@ fn register_values(exchange: &mut Exchange, request: &Request) -> Reply {
     };
     exchange.debugger.session.selected_frame("No registers.")?;
     let registers = chosen_registers(exchange.debugger, numbers)?;
-    let mut context = exchange.debugger.session.evaluation(exchange.debugger.session.selection());
+    let mut context = exchange.debugger.evaluation(exchange.debugger.session.selection());
     context.options.format = format
         .chars()
         .next()
@@ -78,7 +78,7 @@ fn register_values(exchange: &mut Exchange, request: &Request) -> Reply {
 }
 
 fn changed_registers(exchange: &mut Exchange, _: &Request) -> Reply {
-    let context = exchange.debugger.session.evaluation(exchange.debugger.session.selection());
+    let context = exchange.debugger.evaluation(exchange.debugger.session.selection());
     let read = |register: &RegisterInfo| {
         Some(wb_expr::register_value(register, &context).ok()?.bytes(&context).ok()?.to_vec())
     };
@@ -95,8 +95,7 @@ fn write_registers(exchange: &mut Exchange, request: &Request) -> Reply {
             bail!("-data-write-register-values: Regs and vals are not in pairs.")
         };
         for (_, register) in chosen_registers(exchange.debugger, &pair[..1])? {
-            let context =
-                exchange.debugger.session.evaluation(exchange.debugger.session.selection());
+            let context = exchange.debugger.evaluation(exchange.debugger.session.selection());
             wb_expr::evaluate(&format!("${} = {value}", register.name), &context)?;
         }
     }
@@ -136,7 +135,7 @@ fn read_bytes(exchange: &mut Exchange, request: &Request) -> Reply {
     let [expression, count] = options.rest else {
         return request.usage("[ -o OFFSET ] ADDR LENGTH.");
     };
-    let context = exchange.debugger.session.evaluation(exchange.debugger.session.selection());
+    let context = exchange.debugger.evaluation(exchange.debugger.session.selection());
     let start = start_of(&context, expression, options.value("-o"))?;
     drop(context);
     let bytes = read(exchange.debugger, start, count.parse()?)?;
@@ -164,15 +163,12 @@ fn read_words(exchange: &mut Exchange, request: &Request) -> Reply {
         );
     }
     let selection = exchange.debugger.session.selection();
-    let start = start_of(
-        &exchange.debugger.session.evaluation(selection),
-        expression,
-        options.value("-o"),
-    )?;
+    let start =
+        start_of(&exchange.debugger.evaluation(selection), expression, options.value("-o"))?;
     let row_size = size.saturating_mul(columns);
     let total = row_size.saturating_mul(rows);
     let bytes = read(exchange.debugger, start, total)?;
-    let mut context = exchange.debugger.session.evaluation(selection);
+    let mut context = exchange.debugger.evaluation(selection);
     context.options.format =
         format.chars().next().map(|letter| if letter == 'x' { 'z' } else { letter });
     let word = |at: u64| {
@@ -227,7 +223,7 @@ fn write_bytes(exchange: &mut Exchange, request: &Request) -> Reply {
         .transpose()?
         .unwrap_or(pattern.len() as u64)
         .min(MAX_BYTES);
-    let context = exchange.debugger.session.evaluation(exchange.debugger.session.selection());
+    let context = exchange.debugger.evaluation(exchange.debugger.session.selection());
     context.write_memory(
         start_of(&context, expression, None)?,
         &pattern.into_iter().cycle().take(count as usize).collect::<Vec<_>>(),
@@ -242,7 +238,7 @@ fn write_word(exchange: &mut Exchange, request: &Request) -> Reply {
     };
     let (size, column): (usize, i64) =
         (size.parse()?, options.value("-o").map_or(Ok(0), str::parse)?);
-    let context = exchange.debugger.session.evaluation(exchange.debugger.session.selection());
+    let context = exchange.debugger.evaluation(exchange.debugger.session.selection());
     let bytes = wb_expr::evaluate(value, &context)?.to_integer(&context)?.to_le_bytes();
     let Some(word) = bytes.get(..size) else {
         bail!("-data-write-memory: a word has at most 16 bytes.")

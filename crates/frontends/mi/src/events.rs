@@ -188,6 +188,10 @@ impl Observer for Wire {
         }
     }
 
+    fn notify(&self, name: &str, results: &[(String, wb_commands::extension::Tree)]) {
+        self.send(&crate::scripted::fields(results).record(&format!("={name}")));
+    }
+
     fn setting_changed(&self, name: &str, value: &str) {
         if !self.in_mi_command.get() {
             self.send(&tuple!["param" = name, "value" = value].record("=cmd-param-changed"));
@@ -255,7 +259,7 @@ fn reason(cause: &Cause, is_wave: bool) -> Tuple {
             let lanes = is_wave.then(|| lanes.join(" "));
             because("breakpoint-hit").and(tuple![
                 "disp" = disposition(*temporary),
-                "bkptno" = *number,
+                "bkptno" = number.cast_signed(),
                 "locno" = *location,
                 "hit-lanes" = lanes
             ])

@@ -63,7 +63,7 @@ impl Exchange<'_> {
             Err(error) => {
                 let name = wb_commands::arguments::next_word(command).0.strip_prefix('-');
                 let code = name
-                    .is_some_and(|name| crate::handler(name).is_none())
+                    .is_some_and(|name| self.handler(name).is_none())
                     .then_some("undefined-command");
                 self.wire.send(
                     &tuple!["msg" = error.to_string(), "code" = code]
@@ -75,13 +75,20 @@ impl Exchange<'_> {
         Ok(())
     }
 
+    pub fn handler(&self, name: &str) -> Option<crate::Handler> {
+        if crate::scripted::has_command(self.debugger, name) {
+            return Some(crate::scripted::run_command);
+        }
+        crate::handler(name)
+    }
+
     fn execute(&mut self, command: &str) -> Reply {
         if !command.starts_with('-') {
             self.wire.complain(&format!("{command}\n"));
             return self.console_command(command);
         }
         let request = Request::parse(command)?;
-        let Some(handler) = crate::handler(&request.name) else {
+        let Some(handler) = self.handler(&request.name) else {
             bail!("Undefined MI command: {}", request.name)
         };
         let before = self.debugger.session.selection();

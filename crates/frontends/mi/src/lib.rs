@@ -18,6 +18,7 @@ mod object;
 mod processes;
 mod request;
 
+mod scripted;
 mod stack;
 mod support;
 mod symbols;

@@ -49,6 +49,8 @@ pub struct Object {
     /// A standard container shows its items, if the client has asked for that.
     pub shows_contents: bool,
     pub holding: Option<Rc<Holding>>,
+    /// The script's way of showing it that the client has named.
+    pub visualiser: Option<String>,
     /// Its names have gone with their program or library, for good.
     pub is_invalid: bool,
     pub format: usize,
@@ -84,7 +86,7 @@ impl Home {
                 .ok()
                 .filter(|frame| root.is_visible_in(&frame.scope()))?;
         }
-        let base = debugger.session.evaluation(selection);
+        let base = debugger.evaluation(selection);
         // A library's addresses change from run to run, so the names of an earlier one are no use.
         let names = self
             .names
@@ -125,6 +127,7 @@ impl Object {
             value: None,
             shows_contents,
             holding: None,
+            visualiser: None,
             is_invalid: false,
             format: 0,
             editable: false,
@@ -142,16 +145,10 @@ impl Object {
         let indices = range.start..range.end.min(self.child_count);
         if let Some(holding) = &self.holding {
             // A map's keys and values take turns.
-            let item = |index: u64| match (holding.labels, holding.item(&self.whole, index / 2)) {
-                (Some(Labels::Keys), pair) => Child {
-                    label: format!("[{index}]"),
-                    expression: format!(
-                        "{}.{}",
-                        pair.expression,
-                        ["first", "second"][index as usize % 2]
-                    ),
-                    ..pair
-                },
+            let item = |index: u64| match holding.labels {
+                Some(Labels::Keys) => {
+                    holding.entry(&self.whole, index / 2)[index as usize % 2].clone()
+                }
                 _ => holding.item(&self.whole, index),
             };
             return indices.map(|index| (index, child(item(index)))).collect();
@@ -232,6 +229,9 @@ impl Object {
             && !tree::is_aggregate(&ty)
             && !matches!(ty.bare_kind(), TypeKind::Function(_));
         let holding = match &value {
+            Some(value) if let Some(maker) = &self.visualiser => {
+                Holding::by_script(value, Some(maker), context)
+            }
             Some(value) if self.shows_contents => Holding::of(value, context),
             _ => None,
         };
@@ -241,7 +241,7 @@ impl Object {
         let (whole, ty) = derived.unwrap_or((self.node.expression.clone(), ty));
         self.whole = whole;
         self.holding = holding.map(Rc::new);
-        self.type_name = wb_expr::type_name(&ty, context);
+        self.type_name = wb_expr::scripted_type_name(&ty, context);
         self.ty = Some(ty);
         Some(value)
     }
@@ -278,12 +278,7 @@ impl Object {
 
     /// The fields that only a container or a string has.
     pub fn dynamic_fields(&self) -> Tuple {
-        let hint = self.holding.as_ref().and_then(|holding| match holding.labels {
-            None => Some("string"),
-            Some(Labels::Keys) => Some("map"),
-            Some(Labels::None | Labels::Indices) => Some("array"),
-            Some(Labels::Named(_)) => None,
-        });
+        let hint = self.holding.as_ref().and_then(|holding| holding.hint());
         tuple!["displayhint" = hint, "dynamic" = self.holding.as_ref().map(|_| "1")]
     }
 

@@ -11,6 +11,8 @@ pub enum Field {
     Named(&'static str, Vec<Field>),
     /// A list of items that each have their own name, or none.
     Results(Tuple),
+    /// A value under a name that a script chose. Its tuple gives it none.
+    Pair(String, Box<Field>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -117,6 +119,7 @@ impl fmt::Display for Field {
         match self {
             Self::Text(text) => f.write_str(&quoted(text)),
             Self::Tuple(tuple) => write!(f, "{{{}}}", join(&mut tuple.items())),
+            Self::Pair(name, value) => write!(f, "{name}={value}"),
             Self::Results(tuple) => write!(f, "[{}]", join(&mut tuple.items())),
             Self::List(items) => write!(f, "[{}]", join(&mut items.iter().map(Field::to_string))),
             Self::Named(name, items) => {

@@ -1,7 +1,8 @@
 //! `-stack-*`, and the `frame` tuple.
 
 use crate::record::{Field, address, list, named};
-use crate::{Exchange, Handler, Reply, Request, Tuple};
+use crate::{Exchange, Handler, Reply, Request, Tuple, scripted};
+use wb_commands::extension::FrameParts;
 use wb_commands::{Debugger, Result};
 use wb_engine::Selection;
 use wb_expr::language::python::{self, PythonVariable};
@@ -62,7 +63,7 @@ pub fn frame(
     }
     let frame = debugger.session.engine().frame(selection).ok()?;
     let arguments = with_arguments.then(|| {
-        let context = debugger.session.evaluation(selection);
+        let context = debugger.evaluation(selection);
         let pairs = frame
             .arguments()
             .into_iter()
@@ -102,10 +103,20 @@ fn levels(
     Ok((low..count).map(|frame| Selection { frame, ..debugger.session.selection() }).collect())
 }
 
+fn span(selections: &[Selection]) -> std::ops::Range<usize> {
+    let first = selections.first().map_or(0, |it| it.frame);
+    first..first + selections.len()
+}
+
 fn frames(exchange: &mut Exchange, request: &Request) -> Reply {
     let options = request.options(&["--no-frame-filters"], &[])?;
     let selections =
         levels(exchange, request, options.rest, "[--no-frame-filters] [FRAME_LOW FRAME_HIGH]")?;
+    let wanted = FrameParts { arguments: false, locals: false };
+    if let Some(frames) = scripted::filtered_frames(exchange, request, span(&selections), wanted)? {
+        let frames = frames.iter().map(|it| scripted::frame(exchange.debugger, it));
+        return Ok(tuple!["stack" = named("frame", frames)]);
+    }
     Ok(tuple![
         "stack" = named(
             "frame",
@@ -162,7 +173,7 @@ fn variable_list(
     if values == Values::None && !marked {
         return named("name", variables.iter().map(Variable::name));
     }
-    let context = debugger.session.evaluation(selection);
+    let context = debugger.evaluation(selection);
     list(variables.iter().enumerate().map(|(index, variable)| {
         let name = variable.name();
         let ty = wb_expr::variable_type(variable, &context);
@@ -214,8 +225,14 @@ fn arguments(exchange: &mut Exchange, request: &Request) -> Reply {
     const USAGE: &str =
         "[--no-frame-filters] [--skip-unavailable] PRINT_VALUES [FRAME_LOW FRAME_HIGH]";
     let (values, bounds) = print_values(request, USAGE)?;
-    let frames = levels(exchange, request, bounds, USAGE)?.into_iter().map(|selection| {
-        if let Ok(mut all) = python::variables(&exchange.debugger.session.evaluation(selection)) {
+    let selections = levels(exchange, request, bounds, USAGE)?;
+    let wanted = FrameParts { arguments: true, locals: false };
+    if let Some(frames) = scripted::filtered_frames(exchange, request, span(&selections), wanted)? {
+        let frames = frames.iter().map(|it| scripted::arguments(exchange.debugger, it, values));
+        return Ok(tuple!["stack-args" = named("frame", frames)]);
+    }
+    let frames = selections.into_iter().map(|selection| {
+        if let Ok(mut all) = python::variables(&exchange.debugger.evaluation(selection)) {
             all.retain(|it| it.is_argument);
             return tuple![
                 "level" = selection.frame,
@@ -244,9 +261,15 @@ fn variables(exchange: &mut Exchange, request: &Request, with_arguments: bool) -
     let selection = exchange.debugger.session.selection();
     let name = if with_arguments { "variables" } else { "locals" };
     if frame.interpreted().is_some() {
-        let mut all = python::variables(&exchange.debugger.session.evaluation(selection))?;
+        let mut all = python::variables(&exchange.debugger.evaluation(selection))?;
         all.retain(|it| with_arguments || !it.is_argument);
         return Ok(Tuple::default().with(name, python_variable_list(&all, values, with_arguments)));
+    }
+    let wanted = FrameParts { arguments: with_arguments, locals: true };
+    let filtered = scripted::filtered_frames(exchange, request, span(&[selection]), wanted)?;
+    if let Some(filtered) = filtered.iter().flatten().next() {
+        let list = scripted::variables(exchange.debugger, filtered, values, with_arguments, true);
+        return Ok(Tuple::default().with(name, list));
     }
     let all =
         [if with_arguments { frame.arguments() } else { Vec::new() }, frame.locals()].concat();

@@ -12,7 +12,7 @@ pub const COMMANDS: &[(&str, Handler)] = &[
     ("gdb-show", show),
     ("gdb-version", version),
     ("interpreter-exec", interpreter_exec),
-    ("list-features", |_, _| Ok(tuple!["features" = list(FEATURES)])),
+    ("list-features", features),
     ("list-target-features", target_features),
     ("info-gdb-mi-command", command_exists),
     ("complete", complete),
@@ -20,8 +20,10 @@ pub const COMMANDS: &[(&str, Handler)] = &[
         it.variables.shows_contents = true;
         Ok(Tuple::default())
     }),
-    // There are none to turn on.
-    ("enable-frame-filters", |_, _| Ok(Tuple::default())),
+    ("enable-frame-filters", |it, _| {
+        it.debugger.extensions.filters_machine_frames = true;
+        done()
+    }),
     ("file-exec-and-symbols", load),
     ("file-exec-file", |it, request| {
         it.debugger.session.load_code(named_file(request).as_deref())?;
@@ -60,6 +62,12 @@ const FEATURES: [&str; 11] = [
     "data-disassemble-a-option",
     "simple-values-ref-types",
 ];
+
+fn features(exchange: &mut Exchange, _: &Request) -> Reply {
+    let has_python = exchange.debugger.table.can_start_extension.is_some_and(|can| can());
+    let python = has_python.then_some("python");
+    Ok(tuple!["features" = list(FEATURES.into_iter().chain(python))])
+}
 
 fn target_features(exchange: &mut Exchange, _: &Request) -> Reply {
     let debugger = &exchange.debugger;
@@ -103,10 +111,10 @@ fn interpreter_exec(exchange: &mut Exchange, request: &Request) -> Reply {
     Ok(Tuple::default())
 }
 
-fn command_exists(_: &mut Exchange, request: &Request) -> Reply {
+fn command_exists(exchange: &mut Exchange, request: &Request) -> Reply {
     let [name] = &request.arguments[..] else { return request.usage("MI_COMMAND_NAME") };
     Ok(tuple![
-        "command" = tuple!["exists" = crate::handler(name.trim_start_matches('-')).is_some()]
+        "command" = tuple!["exists" = exchange.handler(name.trim_start_matches('-')).is_some()]
     ])
 }
 

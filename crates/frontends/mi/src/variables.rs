@@ -126,7 +126,7 @@ fn create(exchange: &mut Exchange, request: &Request) -> Reply {
         let Some(level) = found else { bail!("Failed to find the specified frame") };
         selection.frame = level;
     }
-    let context = debugger.session.evaluation(selection);
+    let context = debugger.evaluation(selection);
     let Ok(root) = Expression::parse(text, &context) else {
         bail!("-var-create: unable to create variable object")
     };
@@ -189,7 +189,7 @@ fn make_children(
     let range = range.start..range.end.min(range.start.saturating_add(MOST_CHILDREN));
     let children = variables
         .get(name)?
-        .new_children(range, &debugger.session.evaluation(debugger.session.selection()));
+        .new_children(range, &debugger.evaluation(debugger.session.selection()));
     let mut names = Vec::new();
     for (index, mut child) in children {
         debugger.check_interrupt()?;
@@ -332,14 +332,13 @@ fn set_visualizer(exchange: &mut Exchange, request: &Request) -> Reply {
     let [name, visualizer] = &request.arguments[..] else {
         return request.usage("NAME VISUALIZER_FUNCTION.");
     };
-    exchange.variables.get(name)?.shows_contents = match visualizer.as_str() {
-        "None" => false,
-        "gdb.default_visualizer" => true,
-        _ => bail!(
-            "-var-set-visualizer: there is no Python, so the choice is None or \
-             gdb.default_visualizer."
-        ),
-    };
+    let is_named = !matches!(visualizer.as_str(), "None" | "gdb.default_visualizer");
+    if is_named {
+        exchange.debugger.start_extension()?;
+    }
+    let object = exchange.variables.get(name)?;
+    object.shows_contents = visualizer != "None";
+    object.visualiser = is_named.then(|| visualizer.clone());
     exchange.variables.delete_children(name);
     exchange.variables.get(name)?.refresh(exchange.debugger);
     Ok(Tuple::default())

@@ -1,5 +1,7 @@
 //! What an expression is evaluated in.
 
+use std::any::Any;
+
 use wb_symbols::{
     Absence, Frame, Function, Language, LexicalScope, LoadedModule, Program, Variable,
 };
@@ -105,6 +107,10 @@ pub trait Context {
     fn copy_in_use(&self, copies: &[Variable]) -> std::result::Result<Variable, Absence> {
         copies.first().cloned().ok_or(Absence::OptimizedOut)
     }
+
+    /// Lets a script's bridge use whatever holds the engine, and tells it the selection. Both are
+    /// of types that only it and the engine know.
+    fn lend(&self, _borrower: &mut dyn FnMut(&mut dyn Any, &dyn Any)) {}
 
     /// Whether only the type of the result is wanted, so that nothing may be written or called.
     fn is_dry_run(&self) -> bool {
@@ -246,6 +252,10 @@ impl Context for Overlay<'_> {
 
     fn copy_in_use(&self, copies: &[Variable]) -> std::result::Result<Variable, Absence> {
         self.base.copy_in_use(copies)
+    }
+
+    fn lend(&self, borrower: &mut dyn FnMut(&mut dyn Any, &dyn Any)) {
+        self.base.lend(borrower);
     }
 
     fn is_dry_run(&self) -> bool {

@@ -18,6 +18,9 @@ pub enum Error {
     Target(#[from] TargetError),
     #[error("{}", wb_symbols::Error::Absent(.0.clone()))]
     Absent(Absence),
+    /// Ctrl-C has ended a script that the expression called.
+    #[error("Quit")]
+    Interrupted,
     #[error("{0}")]
     Other(String),
 }
@@ -41,7 +44,7 @@ impl Error {
             Self::UnknownName(_) => ErrorKind::NoSuchSymbol,
             Self::Target(TargetError::Memory(_)) => ErrorKind::Memory,
             Self::Absent(_) => ErrorKind::OptimizedOut,
-            Self::Target(_) | Self::Other(_) => ErrorKind::Other,
+            Self::Target(_) | Self::Interrupted | Self::Other(_) => ErrorKind::Other,
         }
     }
 

@@ -1,7 +1,11 @@
 //! The value history and the convenience variables.
 
 use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
 
+use crate::extension::Extension;
+use crate::listing::{Listing, Place};
 use crate::{Context, Result, Value};
 
 #[derive(Default)]
@@ -11,9 +15,39 @@ pub struct Store {
     variables: RefCell<Vec<(String, Value)>>,
     /// Those that the user has defined.
     pub macros: RefCell<wb_symbols::Macros>,
+    extension: RefCell<Option<Rc<dyn Extension>>>,
+    /// The convenience functions that scripts have defined.
+    functions: RefCell<BTreeSet<String>>,
+    pub(crate) listings: RefCell<HashMap<Place, Rc<Listing>>>,
 }
 
 impl Store {
+    pub fn extension(&self) -> Option<Rc<dyn Extension>> {
+        self.extension.borrow().clone()
+    }
+
+    pub fn set_extension(&self, extension: Option<Rc<dyn Extension>>) {
+        self.extension.replace(extension);
+    }
+
+    /// Makes `$name` a function, which the extension runs.
+    pub fn add_function(&self, name: &str) {
+        self.functions.borrow_mut().insert(name.to_owned());
+    }
+
+    pub(crate) fn has_function(&self, name: &str) -> bool {
+        self.functions.borrow().contains(name)
+    }
+
+    pub fn functions(&self) -> Vec<String> {
+        self.functions.borrow().iter().cloned().collect()
+    }
+
+    /// To be called whenever the program may have changed.
+    pub fn forget_listings(&self) {
+        self.listings.take();
+    }
+
     /// Adds a value to the history as it is now, and returns its number.
     pub fn record(&self, value: &Value, cx: &dyn Context) -> Result<usize> {
         let frozen = value.frozen(cx)?;

@@ -165,6 +165,11 @@ impl Value {
         Some((*address, (bit_offset + self.bits.map_or(self.ty.size() * 8, u64::from)).div_ceil(8)))
     }
 
+    /// Whether its contents are still in the program.
+    pub fn is_unread(&self) -> bool {
+        self.contents.get().is_none()
+    }
+
     /// The same place, to be read afresh.
     pub fn unread(&self) -> Self {
         Self { contents: OnceCell::new(), ..self.clone() }

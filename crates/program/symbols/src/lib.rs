@@ -61,7 +61,7 @@ pub use macros::{Macro, Macros};
 pub use module::Module;
 pub use nvidia::{cubin_kernel_entries, cubin_line_starts, cubin_ptx_statement};
 pub use program::{LoadedModule, Program};
-pub use scope::{CommonBlock, Domain, Entity, LexicalScope};
+pub use scope::{Block, BlockKind, CommonBlock, Domain, Entity, LexicalScope, Named};
 pub use source::{CodeLocation, LineInfo, Resolution, SourceFile, SourcePosition};
 pub use types::*;
 pub use unsaved_sources::{remember_nameless_source, remember_source};

@@ -1,5 +1,6 @@
 //! What a name means at a place in the program: C's blocks and files, C++'s namespaces.
 
+mod blocks;
 mod constructs;
 mod fortran;
 
@@ -7,6 +8,7 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+pub use blocks::{Block, BlockKind, Named};
 pub use fortran::CommonBlock;
 use gimli::constants::*;
 

@@ -246,21 +246,25 @@ impl LoadedModule {
         &self,
         wanted: impl Fn(&SourceFile) -> bool,
     ) -> Vec<(SourceFile, Vec<LineInfo>)> {
-        let table = |Die { dwarf, unit, .. }: &Die| {
-            let primary = Some(SourceFile::new(&unit.name, &unit.directory)).filter(&wanted)?;
-            let describe = |row: &Row| {
-                let file = dwarf.files(unit).get(row.file.into())?;
-                let address = self.to_runtime(row.address);
-                Some(LineInfo {
-                    file,
-                    line: row.line,
-                    is_statement: row.is_statement,
-                    range: address..address,
-                })
-            };
-            Some((primary, dwarf.lines(unit).rows.iter().filter_map(describe).collect()))
+        let table = |root: &Die| {
+            let primary = SourceFile::new(&root.unit.name, &root.unit.directory);
+            wanted(&primary).then(|| (primary, self.line_table_of(root)))
         };
         self.units_with_file("").iter().filter_map(table).collect()
+    }
+
+    pub(crate) fn line_table_of(&self, Die { dwarf, unit, .. }: &Die) -> Vec<LineInfo> {
+        let describe = |row: &Row| {
+            let file = dwarf.files(unit).get(row.file.into())?;
+            let address = self.to_runtime(row.address);
+            Some(LineInfo {
+                file,
+                line: row.line,
+                is_statement: row.is_statement,
+                range: address..address,
+            })
+        };
+        dwarf.lines(unit).rows.iter().filter_map(describe).collect()
     }
 
     pub(crate) fn units_with_file(&self, suffix: &str) -> Vec<Die> {

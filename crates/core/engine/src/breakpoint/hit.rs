@@ -12,6 +12,7 @@ pub(crate) struct Hits {
     pub stop: bool,
     pub causes: Vec<Cause>,
     pub commands: Vec<Vec<String>>,
+    pub breakpoints: Vec<u32>,
     /// The lane to select.
     pub lane: Option<u32>,
     /// The function that the first breakpoint was set in, which may be inlined here.
@@ -103,10 +104,12 @@ impl Engine {
         {
             return 0;
         }
+        let asks_script = breakpoint.asks_script;
         let lanes = match breakpoint.condition.clone() {
             Some(condition) => self.lanes_where(key, number, candidates, &condition, test),
             None => candidates,
         };
+        let lanes = if asks_script { self.lanes_by_script(key, number, lanes) } else { lanes };
         if lanes == 0 {
             return 0;
         }
@@ -180,6 +183,7 @@ impl Engine {
     ) {
         let Ok(breakpoint) = self.breakpoint(number) else { return };
         let silent = breakpoint.commands.first().is_some_and(|line| line == "silent");
+        hits.breakpoints.push(number);
         hits.stop = true;
         hits.lane = hits.lane.or(lanes_of(lanes).next());
         hits.causes.extend((!silent).then_some(cause));

@@ -10,6 +10,7 @@ mod hit;
 pub(crate) mod launch;
 mod libraries;
 mod pattern;
+mod scripted;
 mod sites;
 mod store;
 mod watch;
@@ -20,6 +21,8 @@ pub use caught::{ApiError, Caught, KernelLaunch};
 pub(crate) use hit::Hits;
 pub(crate) use launch::{Launches, is_launcher};
 pub use pattern::Pattern;
+pub(crate) use scripted::Questions;
+pub use scripted::{ask_script, script_stops};
 use serde::{Deserialize, Serialize};
 pub(crate) use sites::Sites;
 pub(crate) use store::Breakpoints;
@@ -83,6 +86,10 @@ pub struct Breakpoint {
     pub lane: Option<u32>,
     pub inferior: Option<InferiorId>,
     pub commands: Vec<String>,
+    /// A script says whether it stops.
+    pub asks_script: bool,
+    /// A script's own, which the user does not see. Its number is negative as an `i32`.
+    pub is_internal: bool,
     pub locations: Vec<Site>,
     /// What a catchpoint last caught.
     pub last_caught: Option<Caught>,
@@ -104,6 +111,8 @@ impl Breakpoint {
             lane: None,
             inferior: None,
             commands: Vec::new(),
+            asks_script: false,
+            is_internal: false,
             locations: Vec::new(),
             last_caught: None,
             bound_condition: None,
@@ -166,7 +175,13 @@ fn no_such_breakpoint(number: u32) -> Error {
 }
 
 impl Engine {
+    /// The user's.
     pub fn breakpoints(&self) -> impl Iterator<Item = &Breakpoint> {
+        self.breakpoints.all().filter(|it| !it.is_internal)
+    }
+
+    /// With those that scripts keep to themselves.
+    pub fn all_breakpoints(&self) -> impl Iterator<Item = &Breakpoint> {
         self.breakpoints.all()
     }
 
@@ -326,14 +341,20 @@ impl Engine {
     }
 
     pub fn add_breakpoint(&mut self, mut breakpoint: Breakpoint) -> u32 {
-        self.breakpoints.last_number += 1;
-        let number = self.breakpoints.last_number;
+        let number = if breakpoint.is_internal {
+            self.breakpoints.internal_count += 1;
+            self.breakpoints.internal_count.wrapping_neg()
+        } else {
+            self.breakpoints.last_number += 1;
+            self.set_integer("bpnum", Some(self.breakpoints.last_number.into()));
+            self.breakpoints.last_number
+        };
         breakpoint.number = number;
         if let Some(thread) = breakpoint.thread.and_then(|key| self.threads.get_mut(&key)) {
             thread.noticed = true;
         }
         self.breakpoints.insert(breakpoint);
-        self.set_integer("bpnum", Some(number.into()));
+
         self.breakpoints_changed();
         number
     }
@@ -474,11 +495,13 @@ impl Engine {
 
     pub(crate) fn delete_breakpoints_of_thread(&mut self, thread: ThreadKey) {
         for number in self.breakpoints.of_thread(thread) {
-            let id = self.thread_id_text(thread);
-            self.notice(format!(
-                "Thread-specific breakpoint {number} deleted - thread {id} no longer in the \
+            if self.breakpoint(number).is_ok_and(|it| !it.is_internal) {
+                let id = self.thread_id_text(thread);
+                self.notice(format!(
+                    "Thread-specific breakpoint {number} deleted - thread {id} no longer in the \
                  thread list."
-            ));
+                ));
+            }
             _ = self.delete_breakpoint(number);
             self.tell(Change::BreakpointChanged(number));
         }
@@ -498,7 +521,7 @@ impl Engine {
     pub(crate) fn forget_inferior_in_breakpoints(&mut self, id: InferiorId) {
         self.drop_locations_of(id);
         for number in self
-            .breakpoints()
+            .all_breakpoints()
             .filter(|it| it.inferior == Some(id))
             .map(|it| it.number)
             .collect::<Vec<_>>()

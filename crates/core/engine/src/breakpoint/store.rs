@@ -18,6 +18,7 @@ pub(crate) struct Breakpoints {
     changes: BTreeMap<u64, u32>,
     last_changes: BTreeMap<u32, u64>,
     pub(super) last_number: u32,
+    pub(super) internal_count: u32,
     pub(super) last_watch_id: u32,
 }
 

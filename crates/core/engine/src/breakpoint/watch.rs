@@ -526,6 +526,7 @@ impl Engine {
             return;
         }
         let report = StopReport {
+            breakpoints: hits.breakpoints,
             inferior: key.inferior,
             thread: Some(key),
             causes: hits.causes,

@@ -1,8 +1,11 @@
 //! The engine as the expression language sees it.
 
+use super::owner::{EngineOwner, Owned};
 use crate::{Change, Engine, Selection, View};
+use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use wb_expr::extension::Effect;
 use wb_expr::{Call, Context, PrintOptions, Store, Value};
 use wb_symbols::{Absence, Frame, Function, LoadedModule, Program, Variable};
 use wb_target::{
@@ -12,7 +15,7 @@ use wb_target::{
 
 /// It holds the engine exclusively, because an expression may call a function of the program.
 pub struct Evaluation<'a> {
-    pub(super) engine: RefCell<&'a mut Engine>,
+    pub(super) engine: RefCell<Owned<'a>>,
     pub(super) selection: Selection,
     program: Program,
     store: Rc<Store>,
@@ -25,14 +28,21 @@ pub struct Evaluation<'a> {
 
 impl Engine {
     pub fn evaluation(&mut self, selection: Selection) -> Evaluation<'_> {
-        let program = self
+        Evaluation::through(self, selection)
+    }
+}
+
+impl<'a> Evaluation<'a> {
+    pub fn through(owner: &'a mut dyn EngineOwner, selection: Selection) -> Self {
+        let engine = owner.owned_engine();
+        let program = engine
             .inferior(selection.inferior)
             .map(|inferior| inferior.program.clone())
             .unwrap_or_default();
-        let store = Rc::clone(&self.values.store);
-        let options = self.values.options.clone();
-        Evaluation {
-            engine: RefCell::new(self),
+        let store = Rc::clone(&engine.values.store);
+        let options = engine.values.options.clone();
+        Self {
+            engine: RefCell::new(Owned(owner)),
             selection,
             program,
             store,
@@ -41,9 +51,13 @@ impl Engine {
             notes: None,
         }
     }
-}
 
-impl Evaluation<'_> {
+    fn notify(&self, effect: Effect) {
+        if let Some(extension) = self.store.extension() {
+            extension.notify(effect, self);
+        }
+    }
+
     /// From now on, keeps what a person should know about the values that are read.
     pub fn gather_notes(&mut self) {
         self.notes.get_or_insert_default();
@@ -143,10 +157,10 @@ impl Context for Evaluation<'_> {
     }
 
     fn call(&self, call: &Call) -> wb_expr::Result<Vec<(RegisterId, Vec<u8>)>> {
-        self.engine
-            .borrow_mut()
-            .call_function(self.selection, call)
-            .map_err(|error| wb_expr::Error::Other(error.to_string()))
+        self.notify(Effect::Calling(call.address));
+        let outcome = self.engine.borrow_mut().call_function(self.selection, call);
+        self.notify(Effect::Called(call.address));
+        outcome.map_err(|error| wb_expr::Error::Other(error.to_string()))
     }
 
     fn device_call_area(&self) -> wb_expr::Result<u64> {
@@ -197,6 +211,10 @@ impl Context for Evaluation<'_> {
         look(&engine.evaluation(first))
     }
 
+    fn lend(&self, borrower: &mut dyn FnMut(&mut dyn Any, &dyn Any)) {
+        borrower(self.engine.borrow_mut().0, &self.selection);
+    }
+
     fn is_interrupted(&self) -> bool {
         self.engine.borrow().take_interrupt()
     }
@@ -233,7 +251,9 @@ impl Machine for Evaluation<'_> {
         self.look(|view| {
             view.write_register(register, bytes)
                 .inspect(|()| view.thread.iter().for_each(|it| it.forget_frames()))
-        })
+        })?;
+        self.notify(Effect::WroteRegister(register));
+        Ok(())
     }
 
     fn registers(&self) -> Vec<RegisterInfo> {

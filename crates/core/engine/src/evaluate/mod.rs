@@ -3,6 +3,7 @@
 mod context;
 mod copies;
 mod forced_return;
+mod owner;
 mod regions;
 mod signal_info;
 mod variables;
@@ -10,6 +11,7 @@ mod watched;
 
 pub use context::Evaluation;
 pub use forced_return::ForcedReturn;
+pub use owner::EngineOwner;
 pub(crate) use watched::{Observation, Subject};
 
 use crate::{Engine, Error, InferiorId, Result, Selection};

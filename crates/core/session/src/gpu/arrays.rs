@@ -66,13 +66,17 @@ fn contiguous(value: &Value, context: &dyn Context) -> Option<Value> {
 impl Array {
     fn evaluate(session: &mut Session, expression: &str) -> Result<Self> {
         let context = session.engine.evaluation(session.selection);
-        let value = wb_expr::evaluate(expression, &context)?.referent(&context)?;
-        let value = wb_expr::language::python::array_data(value, &context)?;
-        let value = contiguous(&value, &context).unwrap_or(value);
+        Self::of(&wb_expr::evaluate(expression, &context)?, &context)
+    }
+
+    fn of(value: &Value, context: &dyn Context) -> Result<Self> {
+        let value = value.referent(context)?;
+        let value = wb_expr::language::python::array_data(value, context)?;
+        let value = contiguous(&value, context).unwrap_or(value);
         let mut shape = Vec::new();
         let mut ty = value.ty().clone();
         if value.ty().has_descriptor()
-            && let Some(why) = value.absence(&context)?
+            && let Some(why) = value.absence(context)?
         {
             return Err(wb_expr::Error::Absent(why).into());
         }
@@ -82,7 +86,7 @@ impl Array {
             shape.push(length);
             ty = element;
         }
-        let element_name = wb_expr::type_name(ty.unqualified(), &context);
+        let element_name = wb_expr::type_name(ty.unqualified(), context);
         if shape.is_empty() {
             bail!(
                 "That is not an array: its type is {element_name}. For N elements at a pointer, \
@@ -103,10 +107,10 @@ impl Array {
         }
         let storage = match value.location().filter(|it| it.address_of_byte(0).is_some()) {
             Some(location) => Storage::Memory(location.clone()),
-            None if value.absence(&context)?.is_some() => {
+            None if value.absence(context)?.is_some() => {
                 bail!("Some of the array has been optimized out.")
             }
-            None => Storage::Bytes(value.bytes(&context)?.to_vec()),
+            None => Storage::Bytes(value.bytes(context)?.to_vec()),
         };
         Ok(Self {
             storage,
@@ -152,6 +156,13 @@ impl Array {
             Ok(())
         })
     }
+}
+
+pub struct ArrayContents {
+    pub element: Numeric,
+    /// The slowest axis first.
+    pub shape: Vec<u64>,
+    pub bytes: Vec<u8>,
 }
 
 /// How many elements are of some kind, and the first of them.
@@ -345,6 +356,31 @@ impl Session {
             .zip(means.chunks(cells.columns as usize))
             .map(|(row, means)| (row * cells.down * cells.row_length, means.to_vec()));
         Ok(HeatMap { summary, rows: rows.collect(), cell: (cells.down, cells.across) })
+    }
+
+    /// The numbers of an array that lies in the selected thread or lane. Floats of fewer than 32
+    /// bits are widened to that, which is exact.
+    pub fn array_contents(&mut self, value: &Value) -> Result<ArrayContents> {
+        let array = Array::of(value, &self.engine.evaluation(self.selection))?;
+        let is_narrow = matches!(array.element, Numeric::Half | Numeric::Brain | Numeric::Small(_));
+        let element = if is_narrow { Numeric::Single } else { array.element };
+        let mut bytes = Vec::new();
+        let size = usize::try_from(array.count())?.saturating_mul(element.size());
+        if bytes.try_reserve_exact(size).is_err() {
+            bail!("There is no room for the array's {size} bytes.");
+        }
+        array.each_chunk(self, |chunk| {
+            if is_narrow {
+                let numbers = chunk.chunks_exact(array.element.size());
+                bytes.extend(
+                    numbers.flat_map(|it| (array.element.decode(it).real() as f32).to_le_bytes()),
+                );
+            } else {
+                bytes.extend_from_slice(chunk);
+            }
+            Ok(())
+        })?;
+        Ok(ArrayContents { element, shape: array.shape, bytes })
     }
 
     /// An older file stays as it was unless the whole array could be read.

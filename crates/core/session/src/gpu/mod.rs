@@ -7,7 +7,7 @@ mod hangs;
 mod lanes;
 mod tiles;
 
-pub use arrays::{ArraySummary, HeatMap, Tally};
+pub use arrays::{ArrayContents, ArraySummary, HeatMap, Tally};
 pub use crowds::{Branch, Crowd, WavePosition};
 pub use groups::{GroupMap, GroupState, Unstarted, UnstartedWorkItem, WorkItemSearch};
 pub use hangs::{

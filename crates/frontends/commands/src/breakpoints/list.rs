@@ -14,14 +14,19 @@ pub fn register(table: &mut Table) {
     table
         .add(
             "info breakpoints",
-            |it, list| info(it, list, false),
+            |it, list| info(it, list, Listed::Users),
             "List breakpoints, watchpoints and catchpoints.\nUsage: info breakpoints [NUMBER...]",
         )
         .alias(&["info b"]);
     table.add(
         "info watchpoints",
-        |it, list| info(it, list, true),
+        |it, list| info(it, list, Listed::Watchpoints),
         "List the watchpoints.\nUsage: info watchpoints [NUMBER...]",
+    );
+    table.add(
+        "maintenance info breakpoints",
+        |it, list| info(it, list, Listed::All),
+        "List the breakpoints, with those that scripts keep to themselves.\nUsage: maintenance info breakpoints [NUMBER]",
     );
     table
         .add(
@@ -207,7 +212,7 @@ impl Debugger {
         say!(
             self,
             "{:<7} {:type_width$} {disposition:4} {enabled:3} {rest}",
-            breakpoint.number,
+            breakpoint.number.cast_signed(),
             type_name(breakpoint)
         );
         self.show_details(breakpoint);
@@ -221,7 +226,7 @@ impl Debugger {
                 (_, true, false) => "y-",
                 (_, true, true) => "y",
             };
-            let number = format!("{}.{}", breakpoint.number, index + 1);
+            let number = format!("{}.{}", breakpoint.number.cast_signed(), index + 1);
             say!(
                 self,
                 "{number:7} {:type_width$} {:4} {enabled:3} {}",
@@ -233,12 +238,28 @@ impl Debugger {
     }
 }
 
-fn info(debugger: &mut Debugger, list: &str, only_watchpoints: bool) -> Result {
-    let numbers = debugger.parse_numbers(list)?;
-    let wanted = |it: &&Breakpoint| {
-        numbers.admits(it.number.into()) && (!only_watchpoints || matches!(it.kind, Kind::Watch(_)))
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Listed {
+    Watchpoints,
+    Users,
+    All,
+}
+
+fn info(debugger: &mut Debugger, list: &str, listed: Listed) -> Result {
+    let only_watchpoints = listed == Listed::Watchpoints;
+    let numbers = match list.parse::<i32>() {
+        Ok(number) if listed == Listed::All => {
+            debugger.parse_numbers(&number.cast_unsigned().to_string())?
+        }
+        _ => debugger.parse_numbers(list)?,
     };
-    let shown: Vec<&Breakpoint> = debugger.session.engine().breakpoints().filter(wanted).collect();
+    let wanted = |it: &&Breakpoint| {
+        numbers.admits(it.number.into())
+            && (listed == Listed::All || !it.is_internal)
+            && (!only_watchpoints || matches!(it.kind, Kind::Watch(_)))
+    };
+    let shown: Vec<&Breakpoint> =
+        debugger.session.engine().all_breakpoints().filter(wanted).collect();
     let Some(type_width) = shown.iter().map(|breakpoint| type_name(breakpoint).len().max(14)).max()
     else {
         match (list, only_watchpoints) {

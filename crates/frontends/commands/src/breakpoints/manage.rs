@@ -252,6 +252,11 @@ fn condition(debugger: &mut Debugger, arguments: &str) -> Result {
 impl Debugger {
     /// Also says at which locations it has become invalid, or valid again.
     pub fn set_condition(&mut self, number: u32, expression: &str, force: bool) -> Result {
+        if !expression.is_empty() && self.session.engine().breakpoint(number)?.asks_script {
+            bail!(
+                "Only one stop condition allowed.  There is currently a Python stop condition defined for this breakpoint."
+            );
+        }
         let was_invalid: Vec<bool> = self
             .session
             .engine()

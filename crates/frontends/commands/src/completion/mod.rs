@@ -82,6 +82,7 @@ fn complete_name(
         let stored = context.store().variables().into_iter().map(|(name, _)| name);
         let registers = context.machine().registers().into_iter().map(|register| register.name);
         stored
+            .chain(context.store().functions())
             .chain(registers)
             .chain(wb_engine::Engine::COMPUTED_VARIABLES.map(String::from))
             .map(|name| format!("${name}"))
@@ -131,11 +132,17 @@ impl Debugger {
         }
     }
 
-    fn complete_argument(&mut self, kind: Complete, line: &str, from: usize) -> Completions {
+    pub(crate) fn complete_argument(
+        &mut self,
+        kind: Complete,
+        line: &str,
+        from: usize,
+    ) -> Completions {
         let word_start = tail(line, |c| !c.is_whitespace()).max(from);
         let limit = self.options.max_completions.unwrap_or(usize::MAX);
         let (start, candidates) = match kind {
             Complete::Nothing => (from, Vec::new()),
+            Complete::Scripted(id) => return self.complete_by_script(id, line, from),
             Complete::Words(words) => (
                 from,
                 words

@@ -73,7 +73,7 @@ impl Debugger {
         &mut self,
         work: impl FnOnce(&mut Evaluation) -> wb_expr::Result<T>,
     ) -> Result<T> {
-        let result = work(&mut self.session.evaluation(self.session.selection()));
+        let result = work(&mut self.evaluation(self.session.selection()));
         self.show_events();
         Ok(result?)
     }

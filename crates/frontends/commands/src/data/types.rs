@@ -105,8 +105,13 @@ fn show_type(debugger: &mut Debugger, text: &str, in_full: bool) -> Result {
             .map(|real| format!("/* real type = {} */\n", type_name(&real, context)));
         let has_layout = in_full && flags.offsets && matches!(ty.bare_kind(), TypeKind::Record(_));
         let heading = if has_layout { "/* offset      |    size */  " } else { "" };
-        let body =
-            if in_full { describe_type(&ty, flags, context) } else { type_name(&ty, context) };
+        let body = if in_full {
+            describe_type(&ty, flags, context)
+        } else if flags.raw {
+            type_name(&ty, context)
+        } else {
+            wb_expr::scripted_type_name(&ty, context)
+        };
         Ok(format!("{heading}type = {}{body}", real.unwrap_or_default()))
     })?;
     say!(debugger, "{}", plain(&shown));

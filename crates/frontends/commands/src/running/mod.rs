@@ -44,6 +44,9 @@ fn split_background(arguments: &str) -> (&str, Wait) {
 
 impl Debugger {
     pub fn resume(&mut self, request: Resume) -> Result {
+        if self.is_lent() {
+            return Err(crate::extension::lent_error("Running the program"));
+        }
         self.show_events();
         self.session.resume(request)?;
         self.wait_for_stop()

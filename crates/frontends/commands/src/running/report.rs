@@ -48,12 +48,23 @@ impl Debugger {
                 break;
             }
         }
+        self.catch_up();
         for warning in self.program().take_warnings() {
             warning!(self, "{warning}");
         }
     }
 
     fn show_event(&mut self, event: &Event) {
+        match event {
+            Event::Changed(Change::Question { thread, breakpoints }) => {
+                return self.answer_question(*thread, breakpoints);
+            }
+            // The stop may be what Ctrl-C in a script has brought about, and printers are to show it.
+            Event::Stopped(_) => self.begin_request(),
+            // A library's printers are wanted for the stop that may be next.
+            Event::Changed(Change::LibraryChanged { .. }) => self.catch_up(),
+            _ => {}
+        }
         let observers = self.interfaces.observers.clone();
         observers.iter().for_each(|observer| observer.before(self, event));
         let was_for_all = self.output.is_for_all.replace(true);
@@ -71,6 +82,9 @@ impl Debugger {
         }
         self.output.is_for_all.set(was_for_all);
         observers.iter().for_each(|observer| observer.after(self, event));
+        if let Some(extension) = self.extension() {
+            extension.observe(self, event);
+        }
         if let Event::Stopped(stop) = event
             && let Err(error) = self.session.go_on_after(stop)
         {
@@ -306,6 +320,7 @@ impl Debugger {
         _ = match cause {
             Cause::Breakpoint { number, location, temporary, lanes } if !is_named => {
                 let kind = if *temporary { "Temporary breakpoint" } else { "Breakpoint" };
+                let number = number.cast_signed();
                 let location = location.map(|index| format!(".{index}")).unwrap_or_default();
                 let lanes = if is_wave {
                     format!("with {}, ", lanes_phrase(*lanes))
@@ -340,6 +355,7 @@ impl Debugger {
                 ..
             }) => {
                 let title = watch_title(*kind, *single_steps);
+                let number = number.cast_signed();
                 _ = write!(heading, "\n{hit_by}{title} {number}: {expression}\n\n");
                 _ = match (old, kind) {
                     (Some(old), _) => writeln!(heading, "Old value = {old}\nNew value = {new}"),

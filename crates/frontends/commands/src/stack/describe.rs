@@ -35,6 +35,20 @@ pub struct FrameOptions {
     hide_returned_value: bool,
 }
 
+impl FrameOptions {
+    pub(super) fn always_shows_source(&self) -> bool {
+        matches!(self.detail, Detail::SourceLine | Detail::SourceAndLocation)
+    }
+
+    pub(super) fn shows_only_source(&self) -> bool {
+        self.detail == Detail::SourceLine
+    }
+
+    pub(super) fn is_short(&self) -> bool {
+        self.detail == Detail::ShortLocation
+    }
+}
+
 pub fn register(table: &mut Table) {
     const FILE_NAMES: [FileNames; 3] =
         [FileNames::Relative, FileNames::Basename, FileNames::Absolute];
@@ -100,10 +114,10 @@ impl Debugger {
     }
 
     pub(super) fn arguments_text(&mut self, selection: Selection) -> String {
-        wb_expr::format_arguments(&self.session.evaluation(selection))
+        wb_expr::format_arguments(&self.evaluation(selection))
     }
 
-    fn shows_address(&self, frame: &FrameInfo) -> bool {
+    pub(super) fn shows_address(&self, frame: &FrameInfo) -> bool {
         let is_wanted = match self.options.frames.detail {
             Detail::ShortLocation => false,
             Detail::LocationAndAddress => true,

@@ -81,7 +81,8 @@ impl Debugger {
             }
             return Ok(());
         }
-        let mut context = self.session.evaluation(self.session.selection());
+        let mut lines = String::new();
+        let mut context = self.evaluation(self.session.selection());
         context.gather_notes();
         let mut variables = if arguments { frame.arguments() } else { frame.locals() };
         variables.retain(|it| {
@@ -108,9 +109,8 @@ impl Debugger {
                     if is_shadowed { ", shadowed" } else { "" }
                 )
             });
-            say!(
-                self,
-                "{:indent$}{} = {}{}",
+            lines += &format!(
+                "{:indent$}{} = {}{}\n",
                 "",
                 Style::Variable.of(variable.name()),
                 wb_expr::format_variable(variable, indent / 2, &context),
@@ -119,6 +119,7 @@ impl Debugger {
         }
         let notes = context.take_notes();
         drop(context);
+        out!(self, "{lines}");
         self.show_notes(notes);
         if variables.is_empty() && !quiet {
             let matching = if filter.is_empty() && types.is_none() { "" } else { "matching " };

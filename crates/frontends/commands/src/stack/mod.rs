@@ -2,16 +2,19 @@
 
 mod describe;
 mod details;
+mod filtered;
 mod launch;
 mod python;
 
 pub use describe::FrameOptions;
+pub use filtered::filtered_text;
 
 use crate::arguments::{next_word, split_id_list, take_flags};
 use crate::settings::Field;
 use crate::table::{Class, Complete, Table};
 use crate::threads::ApplyFlags;
 use crate::{Debugger, Result};
+use filtered::BacktraceOptions;
 use wb_engine::Selection;
 
 pub fn register(table: &mut Table) {
@@ -23,7 +26,9 @@ pub fn register(table: &mut Table) {
             "List the call frames, innermost first.\nUsage: backtrace [-full] [OPTION...] [N | \
              -N]\nAn OPTION is -past-main, -interpreter, -frame-arguments, -raw-frame-arguments, -frame-info or \
              -entry-values, with the\nvalue that the setting of that name would take.\nN is how \
-             many of the innermost, -N of the outermost. -full adds the locals.\n\"backtrace \
+             many of the innermost, -N of the outermost. -full adds the locals.\n-no-filters \
+             does without the scripts' frame filters, and -hide without the frames that they fold \
+             away.\n\"backtrace \
              -merged\" shows one tree for all the stopped waves.\n\"backtrace -launch\" shows the host's \
              stack that launched the selected wave's kernel.",
         )
@@ -221,14 +226,20 @@ fn backtrace(debugger: &mut Debugger, arguments: &str) -> Result {
     if arguments == "-launch" {
         return debugger.show_launch_stack();
     }
-    let (full, count, prefix) = backtrace_options(arguments);
+    let (options, count, prefix) = backtrace_options(arguments);
     if !prefix.is_empty() {
-        return debugger
-            .execute(&format!("{prefix}backtrace {} {count}", if full { "-full" } else { "" }));
+        let flags = [
+            (options.full, "-full "),
+            (!options.filters, "-no-filters "),
+            (!options.shows_elided, "-hide "),
+        ];
+        let flags: String =
+            flags.iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| *flag).collect();
+        return debugger.execute(&format!("{prefix}backtrace {flags}{count}"));
     }
     let count =
         (!count.is_empty()).then(|| debugger.session.evaluate_integer(count)).transpose()?;
-    show_backtrace(debugger, full, count)
+    show_backtrace(debugger, options, count)
 }
 
 /// Takes off an option that stands for a setting, and gives the start of the `with` command for it.
@@ -251,10 +262,10 @@ fn take_setting(text: &str) -> Option<(String, &str)> {
     Some((format!("with {group} {} {value} -- ", &name[1..]), rest))
 }
 
-/// Whether `-full` is given, the count, and the `with` commands that the other options come to.
-fn backtrace_options(mut text: &str) -> (bool, &str, String) {
+/// The flags, the count, and the `with` commands that the other options come to.
+fn backtrace_options(mut text: &str) -> (BacktraceOptions, &str, String) {
     let mut prefix = String::new();
-    let mut full = false;
+    let mut options = BacktraceOptions::default();
     loop {
         let (word, rest) = next_word(text);
         let is = |name: &str| {
@@ -263,9 +274,15 @@ fn backtrace_options(mut text: &str) -> (bool, &str, String) {
                 && (name.starts_with(word) || name[1..].starts_with(word))
         };
         if is("-full") {
-            full = true;
+            options.full = true;
             text = rest;
-        } else if is("-no-filters") || is("-hide") || word == "--" {
+        } else if is("-no-filters") {
+            options.filters = false;
+            text = rest;
+        } else if is("-hide") {
+            options.shows_elided = false;
+            text = rest;
+        } else if word == "--" {
             text = rest;
         } else if let Some((setting, rest)) = take_setting(text) {
             prefix += &setting;
@@ -274,20 +291,30 @@ fn backtrace_options(mut text: &str) -> (bool, &str, String) {
             break;
         }
     }
-    let (text, full) = text.strip_suffix(" full").map_or((text, full), |count| (count, true));
-    (full, text, prefix)
+    if let Some(count) = text.strip_suffix(" full") {
+        options.full = true;
+        text = count;
+    }
+    (options, text, prefix)
 }
 
 impl Debugger {
     pub fn show_whole_backtrace(&mut self) -> Result {
-        show_backtrace(self, false, None)
+        show_backtrace(self, BacktraceOptions::default(), None)
     }
 }
 
-fn show_backtrace(debugger: &mut Debugger, full: bool, count: Option<i64>) -> Result {
+fn show_backtrace(
+    debugger: &mut Debugger,
+    options: BacktraceOptions,
+    count: Option<i64>,
+) -> Result {
     let levels = debugger.levels(count);
     let is_hidden = debugger.session.engine().interpreter_frames(debugger.session.selection());
     debugger.warn_of_unread_python();
+    if options.filters && debugger.show_filtered_backtrace(levels.clone(), options)? {
+        return Ok(());
+    }
     for level in levels.start.. {
         let selection = Selection { frame: level, ..debugger.session.selection() };
         let Some(frame) = debugger.session.engine().frame_at(selection, level)? else {
@@ -312,7 +339,7 @@ fn show_backtrace(debugger: &mut Debugger, full: bool, count: Option<i64>) -> Re
             debugger.check_interrupt()?;
         }
         debugger.list_frame(selection, true, false)?;
-        if full {
+        if options.full {
             debugger.with_selection(selection, |debugger| debugger.show_variables(false, "", 8))?;
         }
     }

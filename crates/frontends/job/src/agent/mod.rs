@@ -97,7 +97,7 @@ pub fn serve(session: Session, table: Table, link: Link, post: Post) -> io::Resu
         Some(State::Ended(Ending::Signal(signal))) => 128 + signal as u8,
         _ => 0,
     };
-    debugger.shut_down();
+    debugger.shut_down(0);
     agent.groups.kill();
     Ok(status)
 }

@@ -25,6 +25,8 @@ fn side_of(command: &Command, arguments: &str) -> Side {
         ("handle" | "directory" | "path" | "tty" | "alias" | "define-prefix", _)
         | ("macro define" | "macro undef", _)
         | (_, "skip" | "unset") => Side::Both,
+        _ if name.starts_with("add-auto-load") || name.starts_with("set auto-load") => Side::Both,
+        ("set data-directory" | "set python print-stack", _) => Side::Both,
         (_, "set") if command.class != Class::Support => Side::Both,
         ("cd" | "pwd" | "info win", _) | (_, "show") => Side::Here,
         // A user's command that is no list of lines is Python's.

@@ -6,7 +6,8 @@ use super::arithmetic::complex_parts;
 use crate::builtin::Classify;
 use crate::{Context, Result, Value, format_plain, string_value};
 
-pub(super) const NAMES: [&str; 14] = [
+pub(super) const NAMES: [&str; 15] = [
+    "_child",
     "_regex",
     "_caller_matches",
     "_any_caller_matches",
@@ -25,7 +26,15 @@ pub(super) const NAMES: [&str; 14] = [
 
 pub(super) fn call(name: &str, arguments: &[Value], cx: &dyn Context) -> Option<Result<Value>> {
     let flag = |holds: bool| Value::integer(holds.into());
+    if cx.store().has_function(name) {
+        // Its result's type is not known without running it.
+        if cx.is_dry_run() {
+            return Some(Ok(Value::integer(0)));
+        }
+        return Some(cx.store().extension()?.call_function(name, arguments, cx));
+    }
     Some(match (name, arguments) {
+        ("_child", _) => crate::listing::child(arguments, cx),
         ("_isvoid", [value]) => Ok(flag(value.is_void())),
         ("_isvoid", _) => Err(error!("You must provide one argument for $_isvoid.")),
         ("_strlen", [text]) => {

@@ -5,8 +5,9 @@ pub(crate) mod convert;
 mod equality;
 mod functions;
 pub(crate) mod members;
-mod overload;
+pub(crate) mod overload;
 mod regions;
+mod scripted;
 pub(crate) mod variables;
 
 use arithmetic::truth;
@@ -113,11 +114,10 @@ fn leaf(node: &Node, cx: &dyn Context) -> Result<Value> {
         }),
         Node::History(number) => cx.store().history(*number),
         Node::Register(name) => crate::registers::named_register_value(name, cx),
-        Node::Convenience(name) if functions::NAMES.contains(&name.as_str()) => {
-            Ok(Value::from_bytes(
-                Type::new(TypeKind::Unknown, Some(&format!("<internal function {name}>")), 0),
-                Vec::new(),
-            ))
+        Node::Convenience(name)
+            if functions::NAMES.contains(&name.as_str()) || cx.store().has_function(name) =>
+        {
+            Ok(crate::extension::function_value(name))
         }
         Node::Convenience(name) => Ok(cx.computed_variable(name).unwrap_or_else(|| {
             let mut value = cx.store().variable(name).unwrap_or_else(Value::void);
@@ -353,6 +353,13 @@ fn unary(op: UnaryOp, operand: &Node, cx: &dyn Context) -> Result<Value> {
 
 /// An operator on a class.
 fn operator(text: &str, operands: &[Value], cx: &dyn Context) -> Result<Option<Value>> {
+    if let [object, arguments @ ..] = operands
+        && object.ty().referent().is_record()
+        && let Some(result) =
+            scripted::call_method(object, &format!("operator{text}"), arguments, cx)?
+    {
+        return Ok(Some(result));
+    }
     crate::library::operator(text, operands, cx)
         .map_or_else(|| call_operator(text, operands, cx), |result| result.map(Some))
 }
@@ -644,6 +651,9 @@ fn call(
             let part = members::qualified_part(&object, member, cx)?;
             if !is_field(part.ty(), member) {
                 let arguments = evaluate_arguments()?;
+                if let Some(result) = scripted::call_method(&part, &member.name, &arguments, cx)? {
+                    return Ok(result);
+                }
                 let known = crate::library::call_method(&part, &member.name, &arguments, cx);
                 return known.unwrap_or_else(|| {
                     call_method(part.ty(), Some(&part), member, &arguments, cx)

@@ -104,7 +104,11 @@ fn rank(parameter: &Type, value: &Value, cx: &dyn Context) -> Rank {
     }
 }
 
-fn ranks(signature: &Signature, arguments: &[Value], cx: &dyn Context) -> Option<Vec<Rank>> {
+pub(super) fn ranks(
+    signature: &Signature,
+    arguments: &[Value],
+    cx: &dyn Context,
+) -> Option<Vec<Rank>> {
     let count = signature.parameters.len();
     let fits = arguments.len() == count
         || arguments.len() > count && (signature.variadic || !signature.prototyped);
@@ -119,7 +123,9 @@ fn ranks(signature: &Signature, arguments: &[Value], cx: &dyn Context) -> Option
 }
 
 /// The candidate whose worst conversion is best, and so on down.
-fn best<T>(candidates: impl Iterator<Item = (T, Option<Vec<Rank>>)>) -> Option<(T, Vec<Rank>)> {
+pub(super) fn best<T>(
+    candidates: impl Iterator<Item = (T, Option<Vec<Rank>>)>,
+) -> Option<(T, Vec<Rank>)> {
     let worst_first = |(candidate, ranks): (T, Option<Vec<Rank>>)| {
         let mut ranks = ranks?;
         ranks.sort_by(|a, b| b.cmp(a));

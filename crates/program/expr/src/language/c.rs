@@ -15,6 +15,12 @@ pub(super) struct C {
 
 impl Rules for C {
     fn parse<'t>(&self, text: &'t str, commas: bool, cx: &dyn Context) -> Result<Parsed<'t>> {
+        // Rust has no rules of its own, but its printers ask for its empty tuple.
+        if text.trim() == "()" && cx.language() == wb_symbols::Language::Rust {
+            let unit = Type::record(wb_symbols::RecordKeyword::Struct, Some("()"), 0, Vec::new());
+            let root = crate::syntax::Node::Literal(Value::from_bytes(unit, Vec::new()));
+            return Ok(Parsed { root, rest: "", uses: Default::default() });
+        }
         let mut parser = Parser::new(text, cx);
         let root = parser.whole(commas)?;
         Ok(Parsed { root, rest: parser.rest(), uses: parser.uses })

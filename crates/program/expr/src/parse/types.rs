@@ -217,7 +217,18 @@ impl Parser<'_, '_> {
             self.deepen()?;
             suffixes.push(suffix);
         }
+        // GDB also takes `int[10] *` for a pointer to that array, and scripts use it.
+        let may_point = inner.is_none() && !suffixes.is_empty();
         derivations.extend(suffixes.into_iter().rev().chain(inner.unwrap_or_default()));
+        if may_point
+            && self
+                .rest()
+                .trim_start()
+                .strip_prefix('*')
+                .is_some_and(|it| it.trim_start().starts_with(')'))
+        {
+            derivations.extend(self.attempt(Self::pointer)?);
+        }
         Ok(derivations)
     }
 

@@ -137,6 +137,7 @@ impl Printer<'_> {
             {
                 Err(_) => self.out += "<invalid address>",
                 Ok(part) if part.ty().is_incomplete() => self.out += "<incomplete type>",
+                Ok(part) if self.visualise(&part, depth + 1).unwrap_or(false) => {}
                 Ok(_) if self.is_too_deep(depth + 1) => {}
                 Ok(part) => self.class(&part, depth + 1, shared),
             }

@@ -18,7 +18,7 @@ impl Printer<'_> {
         Ok(())
     }
 
-    fn counted_string(&mut self, array: &Value) -> Result<()> {
+    pub(super) fn counted_string(&mut self, array: &Value) -> Result<()> {
         let (Some(element), Some(length)) = (array.ty().target(), array.ty().array_length()) else {
             return Ok(());
         };

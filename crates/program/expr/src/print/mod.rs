@@ -8,6 +8,7 @@ mod scalar;
 pub(crate) mod text;
 mod types;
 mod virtual_tables;
+mod visualised;
 
 pub use options::{EntryValues, FrameArguments, PrintOptions};
 pub use passed::format_passed_arguments;
@@ -15,8 +16,9 @@ pub use scalar::{format_address, format_scalar, format_symbolic};
 pub use text::format_string_at;
 use text::{string_at, text_kind};
 pub(crate) use types::describe_c_type;
-pub use types::{TypeFlags, describe_type, type_name};
+pub use types::{TypeFlags, describe_type, scripted_type_name, type_name};
 pub use virtual_tables::describe_virtual_tables;
+pub(crate) use visualised::format_summary;
 use wb_symbols::{Absence, Type, TypeKind, Variable};
 use wb_target::{Address, AddressSpace};
 
@@ -49,6 +51,10 @@ pub(crate) struct Printer<'a> {
     enclosing: Vec<(Address, u64)>,
     /// How many of the enclosing levels are anonymous members, which `max-depth` does not count.
     anonymous_levels: usize,
+    /// How many scripts' visualisers enclose the value.
+    visualisers: usize,
+    /// Without it a reference is only its address.
+    follows_references: bool,
 }
 
 /// A value as `print` shows it: a pointer or reference comes after its type.
@@ -60,6 +66,20 @@ pub fn format_value(value: &Value, cx: &dyn Context) -> Result<String> {
 /// A value as it is shown inside another, or by `info locals`.
 pub fn format_plain(value: &Value, cx: &dyn Context) -> Result<String> {
     let mut printer = Printer::new(cx);
+    printer.value(value, 0).map(|()| printer.out)
+}
+
+/// What [`format_plain`] may leave out.
+#[derive(Clone, Copy)]
+pub struct Detail {
+    /// Structs and arrays are shown as `...`.
+    pub is_summary: bool,
+    pub follows_references: bool,
+}
+
+pub fn format_in_detail(value: &Value, detail: Detail, cx: &dyn Context) -> Result<String> {
+    let Detail { is_summary: summary, follows_references } = detail;
+    let mut printer = Printer { summary, follows_references, ..Printer::new(cx) };
     printer.value(value, 0).map(|()| printer.out)
 }
 
@@ -85,6 +105,7 @@ pub fn format_argument(variable: &Variable, cx: &dyn Context) -> Vec<(String, St
         pretty: false,
         array: false,
         raw_values: settings.raw_frame_arguments,
+        is_summary: settings.frame_arguments == FrameArguments::Scalars,
         ..settings.clone()
     };
     let cx = &Overlay::with_options(cx, &options);
@@ -180,6 +201,8 @@ impl<'a> Printer<'a> {
             in_static: false,
             enclosing: Vec::new(),
             anonymous_levels: 0,
+            visualisers: 0,
+            follows_references: true,
         }
     }
 
@@ -196,6 +219,9 @@ impl<'a> Printer<'a> {
         let ty = value.ty();
         let cx = self.cx;
         let is_indirect = ty.is_pointer() || ty.is_reference();
+        if is_indirect && self.visualise(value, 0)? {
+            return Ok(());
+        }
         let is_c_string = match ty.unqualified().kind() {
             TypeKind::Pointer { target, .. } => matches!(
                 target.unqualified().name(),
@@ -265,6 +291,9 @@ impl<'a> Printer<'a> {
         }
         let ty = value.ty();
         ty.complete_from(self.cx.program());
+        if self.visualise(value, depth)? {
+            return Ok(());
+        }
         if !self.options.raw_values
             && let Some(plain) = gpu_types::plain_type(ty)
         {
@@ -423,6 +452,12 @@ impl<'a> Printer<'a> {
             referent.extent().filter(|it| referent.ty().is_record() && self.enclosing.contains(it))
         {
             self.out += &format!("@{address}");
+            return Ok(());
+        }
+        if !self.follows_references {
+            if let (true, Some(address)) = (self.options.address, referent.address()) {
+                self.out += &format!("@{address}");
+            }
             return Ok(());
         }
         let is_string = self.summary && referent.ty().is_record();

@@ -44,6 +44,8 @@ pub struct PrintOptions {
     pub pretty: bool,
     /// Shows standard containers as the structs that they are.
     pub raw_values: bool,
+    /// Tells scripts that structs and arrays are being shown as `...`.
+    pub is_summary: bool,
     pub repeats: Option<usize>,
     pub static_members: bool,
     pub symbol: bool,
@@ -88,6 +90,7 @@ impl Default for PrintOptions {
             object: false,
             pretty: false,
             raw_values: false,
+            is_summary: false,
             repeats: Some(10),
             static_members: true,
             symbol: true,

@@ -43,6 +43,41 @@ pub fn type_name(ty: &Type, cx: &dyn Context) -> String {
     rules(cx.language()).declare(ty, "")
 }
 
+/// The same, with the names that scripts have for types.
+pub fn scripted_type_name(ty: &Type, cx: &dyn Context) -> String {
+    if cx.store().extension().is_none() || cx.language() == wb_symbols::Language::Fortran {
+        return type_name(ty, cx);
+    }
+    let rename = |ty: &Type| name_by_script(ty, cx, 0);
+    Spelling { cpp: cx.language().is_cpp(), rename: Some(&rename) }.declare(ty, "")
+}
+
+/// A script's name for a type, or for some of a template's arguments.
+fn name_by_script(ty: &Type, cx: &dyn Context, depth: usize) -> Option<String> {
+    let extension = cx.store().extension()?;
+    let own = ty.name()?;
+    if let Some(name) = extension.type_name(ty, cx) {
+        return Some(name);
+    }
+    if depth >= 8 || !matches!(ty.kind(), TypeKind::Record(_)) {
+        return None;
+    }
+    let mut name = own.to_owned();
+    for argument in ty.template_arguments().iter().filter(|argument| argument.value.is_none()) {
+        if let Some(long) = argument.ty.name()
+            && let Some(short) = name_by_script(&argument.ty, cx, depth + 1)
+        {
+            for before in ["<", ", "] {
+                for after in [">", " >", ","] {
+                    let new = format!("{before}{short}{}", after.trim_start());
+                    name = name.replace(&format!("{before}{long}{after}"), &new);
+                }
+            }
+        }
+    }
+    (name != own).then(|| wb_symbols::names::canonical_name(&name))
+}
+
 /// A type with its typedefs unrolled and its members listed.
 pub fn describe_type(ty: &Type, flags: TypeFlags, cx: &dyn Context) -> String {
     rules(cx.language()).describe_type(ty, flags, cx)
@@ -198,7 +233,9 @@ impl Describer<'_> {
             .chain(typedefs.map(|nested| (nested.name, nested.ty)))
             .filter(|(name, _)| !name.is_empty())
             .collect();
-        let rename = |ty: &Type| local_name(ty, &local_names, 0);
+        let by_script =
+            |ty: &Type| if self.flags.raw { None } else { name_by_script(ty, self.cx, 0) };
+        let rename = |ty: &Type| local_name(ty, &local_names, 0).or_else(|| by_script(ty));
         let parameter_count = local_names
             .iter()
             .take_while(|(name, _)| arguments.iter().any(|argument| argument.name == *name))
@@ -210,7 +247,11 @@ impl Describer<'_> {
         let mut head = format!(
             "{} {}",
             keyword.text(),
-            class.name().map(|name| format!("{name} ")).unwrap_or_default()
+            by_script(class)
+                .as_deref()
+                .or(class.name())
+                .map(|name| format!("{name} "))
+                .unwrap_or_default()
         );
         let argument = |argument: &wb_symbols::TemplateArgument| {
             let value = argument
@@ -221,7 +262,7 @@ impl Describer<'_> {
                 "{} = {}",
                 argument.name,
                 value.map_or_else(
-                    || Spelling::new(true).name(&argument.ty),
+                    || Spelling { cpp: true, rename: Some(&by_script) }.name(&argument.ty),
                     Result::unwrap_or_default
                 )
             )

@@ -275,6 +275,10 @@ impl Type {
         }
     }
 
+    pub(crate) fn die(&self) -> Option<&Die> {
+        self.0.die.as_ref()
+    }
+
     pub fn kind(&self) -> &TypeKind {
         &self.0.kind
     }
@@ -383,6 +387,17 @@ impl Type {
     /// The qualified name of a base type, typedef, class or enum, without `struct` or the like.
     pub fn name(&self) -> Option<&str> {
         self.0.name.get_or_init(|| self.0.die.as_ref().and_then(read::type_name)).as_deref()
+    }
+
+    /// As its compiler spelled it. Other languages' names are tidied as if they were C++'s, which
+    /// makes Rust's `&str` into `& str`.
+    pub fn written_name(&self) -> Option<String> {
+        match &self.0.die {
+            Some(die) if die.language() == Language::Rust && self.name().is_some() => {
+                Some(die.scope_prefix() + &die.name()?)
+            }
+            _ => self.name().map(str::to_owned),
+        }
     }
 
     pub fn language(&self) -> Option<Language> {

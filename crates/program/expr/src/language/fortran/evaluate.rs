@@ -142,6 +142,10 @@ fn selection(subscript: &Subscript, cx: &dyn Context) -> Result<EvaluatedSubscri
 }
 
 fn apply(subject: &Node, subscripts: &[Subscript], cx: &dyn Context) -> Result<Value> {
+    if matches!(subject, Node::Convenience(name) if cx.store().has_function(name)) {
+        let arguments = arguments(subscripts)?.into_iter().cloned().collect();
+        return crate::evaluate::evaluate(&Node::Call(Box::new(subject.clone()), arguments), cx);
+    }
     let inner = if let Node::Fortran(inner) = subject { Some(&**inner) } else { None };
     let value = match inner {
         Some(FortranNode::Component(object, name)) => {

@@ -1,0 +1,100 @@
+//! Breakpoints whose scripts say whether they stop.
+//!
+//! A script may run commands, which only a front end can. So the stop is set aside while the front
+//! end asks, and examined once it has answered. Where no front end can be reached, which is during
+//! a call and for a watchpoint, the engine asks by itself.
+
+use crate::thread::Pending;
+use crate::{Change, Engine, Selection, ThreadKey};
+use std::collections::BTreeMap;
+use wb_expr::Context;
+use wb_target::{LaneMask, Stop, StopReason, lanes_of};
+
+#[derive(Default)]
+pub(crate) struct Questions {
+    /// No other stop is examined meanwhile.
+    open: Option<(ThreadKey, Stop)>,
+    /// For each breakpoint, the lanes that are to stop.
+    answers: BTreeMap<ThreadKey, Vec<(u32, LaneMask)>>,
+}
+
+impl Questions {
+    pub fn is_open(&self) -> bool {
+        self.open.is_some()
+    }
+
+    pub fn forget_answers(&mut self, key: ThreadKey) {
+        self.answers.remove(&key);
+    }
+}
+
+/// The lanes for which a breakpoint's script wants to stop.
+pub fn ask_script(lanes: LaneMask, mut ask: impl FnMut(u32) -> bool) -> LaneMask {
+    lanes_of(lanes).filter(|&lane| ask(lane)).fold(0, |all, lane| all | 1 << lane)
+}
+
+/// What a breakpoint's script says of one thread or lane.
+pub fn script_stops(number: u32, context: &dyn Context) -> bool {
+    context.store().extension().is_none_or(|scripts| scripts.should_stop(number, context))
+}
+
+impl Engine {
+    /// Gives the stop back, unless the front end must first ask some scripts about it.
+    pub(crate) fn put_question(&mut self, key: ThreadKey, pending: Pending) -> Option<Pending> {
+        let Pending::Stop(stop) = pending else { return Some(pending) };
+        let is_at_place = matches!(
+            stop.reason,
+            StopReason::Breakpoint | StopReason::Stepped | StopReason::Watchpoints { .. }
+        );
+        if !is_at_place || self.calls.is_active() || self.questions.answers.contains_key(&key) {
+            return Some(Pending::Stop(stop));
+        }
+        let here = self.breakpoints.at(key.inferior, stop.pc).filter(|it| {
+            it.asks_script
+                && matches!(it.kind, super::Kind::Code { .. })
+                && it.thread.is_none_or(|only| only == key)
+                && it.armed(key.inferior).any(|(_, site)| site.place.address == stop.pc)
+        });
+        let is_wave = self.threads.get(&key).is_some_and(|thread| thread.is_wave());
+        let asked = here.map(|it| match it.lane {
+            Some(lane) if is_wave => (it.number, stop.active_lanes & 1 << (lane % 64)),
+            _ => (it.number, stop.active_lanes),
+        });
+        let breakpoints: Vec<_> = asked.collect();
+        if breakpoints.is_empty() {
+            return Some(Pending::Stop(stop));
+        }
+        self.questions.open = Some((key, stop));
+        self.tell(Change::Question { thread: key, breakpoints });
+        None
+    }
+
+    /// Gives the lanes that are to stop for each breakpoint of a [`Change::Question`].
+    pub fn answer_question(&mut self, answers: Vec<(u32, LaneMask)>) {
+        let Some((key, stop)) = self.questions.open.take() else { return };
+        self.work_left = true;
+        // A function that the script called has stopped, and the thread is there now.
+        if let Some(causes) = self.calls.take_broken_condition() {
+            return self.conclude(key, super::Hits { stop: true, causes, ..Default::default() });
+        }
+        if self.threads.contains_key(&key) {
+            self.questions.answers.insert(key, answers);
+            self.file_stop(key, Pending::Stop(stop));
+        }
+    }
+
+    pub(super) fn lanes_by_script(
+        &mut self,
+        key: ThreadKey,
+        number: u32,
+        candidates: LaneMask,
+    ) -> LaneMask {
+        let mut answers = self.questions.answers.get(&key).into_iter().flatten();
+        if let Some((_, lanes)) = answers.find(|(own, _)| *own == number) {
+            return candidates & lanes;
+        }
+        ask_script(candidates, |lane| {
+            script_stops(number, &self.evaluation(Selection::of_lane(key, lane)))
+        })
+    }
+}

@@ -1,0 +1,38 @@
+//! Whatever an evaluation reaches the engine through. A script that is called in the middle of an
+//! evaluation borrows all of it, so that it can do whatever a command can.
+
+use crate::Engine;
+use std::any::Any;
+use std::ops::{Deref, DerefMut};
+
+pub trait EngineOwner: Any {
+    fn owned_engine(&self) -> &Engine;
+
+    fn owned_engine_mut(&mut self) -> &mut Engine;
+}
+
+impl EngineOwner for Engine {
+    fn owned_engine(&self) -> &Engine {
+        self
+    }
+
+    fn owned_engine_mut(&mut self) -> &mut Engine {
+        self
+    }
+}
+
+pub(super) struct Owned<'a>(pub &'a mut dyn EngineOwner);
+
+impl Deref for Owned<'_> {
+    type Target = Engine;
+
+    fn deref(&self) -> &Engine {
+        self.0.owned_engine()
+    }
+}
+
+impl DerefMut for Owned<'_> {
+    fn deref_mut(&mut self) -> &mut Engine {
+        self.0.owned_engine_mut()
+    }
+}

@@ -1,0 +1,14 @@
+// For the C++ library's own printers and xmethods.
+#include <list>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+int main() {
+  std::vector<int> numbers = {1, 2, 3};
+  std::map<std::string, int> ages = {{"ann", 4}};
+  std::list<char> letters = {'a'};
+  auto owned = std::make_unique<long>(7);
+  return 0; // @end
+}
