@@ -27,6 +27,8 @@ int main(int argc, char **argv) {
     steps = doubled(rank == 1 ? 4 : 20); // @steps
     if (strcmp(trouble, "crash") == 0)
         *(volatile int *)0 = 1; // @crash
+    if (strcmp(trouble, "abort") == 0)
+        MPI_Abort(MPI_COMM_WORLD, 9);
     if (strcmp(trouble, "hang") == 0) {
         stuck = 1;
         puts("stuck");

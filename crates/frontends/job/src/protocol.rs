@@ -84,7 +84,7 @@ pub enum News {
     Text(Vec<Text>),
     /// A command has failed after it answered [`Outcome::Resumed`].
     Failed(String),
-    /// A line of the program's, or the start of one.
+    /// Some lines of the program's, or the start of one.
     Output(Text),
     /// All of them, whenever one has changed.
     Breakpoints(Vec<SavedBreakpoint>),

@@ -113,6 +113,25 @@ fn a_crashed_rank_leaves_the_others_usable() {
 }
 
 #[test]
+fn an_abort_ends_the_job_with_its_status() {
+    let mut job = Prompt::launch(&Mpi::Open.launcher(3), &Mpi::Open.compile("ring.c"));
+    let printed = job.expect("run abort", &["... lost: ... link has closed."]);
+    assert!(!printed.contains("Quit"), "{printed}");
+    job.expect("print $_exitcode", &["$1 = 9"]);
+}
+
+#[test]
+fn a_flood_of_output_arrives_whole_and_in_order() {
+    let launcher = plain_launcher(2);
+    let (_, printed) = batch(&["--launcher", &launcher, "-ex", "run 30000", "/usr/bin/seq"]);
+    for own in ["[0] ", "[1] "] {
+        let lines =
+            printed.lines().filter_map(|it| it.strip_prefix(own).or(it.strip_prefix("[0-1] ")));
+        assert!(lines.map(|line| line.parse::<u32>().unwrap()).eq(1..=30000));
+    }
+}
+
+#[test]
 fn ctrl_c_stops_every_rank_and_not_the_launcher() {
     let mut job = Prompt::launch(&Mpi::Open.launcher(3), &Mpi::Open.compile("ring.c"));
     let start = job.0.shown.len();

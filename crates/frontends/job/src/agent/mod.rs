@@ -152,6 +152,10 @@ impl Agent {
         let result = self.orders.while_busy(|| guarded(debugger, |it| self.carry_out(it, request)));
         debugger.session.resume_wait(wait);
         debugger.session.engine().take_interrupt();
+        // The closing of the link says it all.
+        if debugger.session.engine().is_told_to_end() {
+            return;
+        }
         let outcome = result.unwrap_or_else(|error| Outcome::Failed(error.to_string()));
         match (self.unanswered.take(), outcome) {
             (Some(id), outcome) => self.answer(debugger, id, outcome),

@@ -85,12 +85,13 @@ impl RankOutput {
             let mut buffer = [0; 4096];
             for _ in 0..MOST_READS {
                 let Ok(count @ 1..) = rustix::io::read(terminal, &mut buffer) else { break };
-                for piece in buffer[..count].split_inclusive(|&byte| byte == b'\n') {
-                    line.extend(piece);
-                    if line.ends_with(b"\n") || line.len() >= LONGEST_LINE {
-                        tell(line);
-                    }
+                let end =
+                    buffer[..count].iter().rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1);
+                line.extend(&buffer[..end]);
+                if end > 0 || line.len() >= LONGEST_LINE {
+                    tell(line);
                 }
+                line.extend(&buffer[end..count]);
             }
             if with_unfinished && !line.is_empty() {
                 tell(line);

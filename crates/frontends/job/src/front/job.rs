@@ -27,6 +27,8 @@ pub struct Job {
     pub hosts: BTreeMap<String, RankSet>,
     pub states: ByRank<State>,
     pub silent: RankSet,
+    /// Their links have closed, whether or not they had ended before.
+    pub unlinked: RankSet,
     pub breakpoints: ByRank<Vec<SavedBreakpoint>>,
 }
 
@@ -44,6 +46,7 @@ impl Job {
             hosts: BTreeMap::new(),
             states: ByRank::default(),
             silent: RankSet::default(),
+            unlinked: RankSet::default(),
             breakpoints: ByRank::default(),
         })
     }
@@ -87,10 +90,6 @@ impl Job {
         self.last_order += 1;
         self.hub.send(&Order { id: self.last_order, ranks: ranks.clone(), request });
         self.last_order
-    }
-
-    pub fn lost(&self) -> RankSet {
-        self.states.ranks_where(|state| *state == State::Lost)
     }
 
     pub fn running(&self) -> RankSet {
@@ -140,7 +139,14 @@ impl Job {
             News::HeardAgain => self.silent.remove(ranks),
             News::Lost => {
                 self.silent.remove(ranks);
-                self.states.set(ranks, State::Lost);
+                self.unlinked.add(ranks);
+                // How a rank ended is worth more than that its agent has gone too.
+                if self.size > 1 {
+                    ranks.remove(&self.states.ranks_where(|it| matches!(it, State::Ended(_))));
+                }
+                if !ranks.is_empty() {
+                    self.states.set(ranks, State::Lost);
+                }
             }
             _ => {}
         }

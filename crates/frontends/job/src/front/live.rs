@@ -193,7 +193,7 @@ impl Live {
         let mut progress = (asked.len(), Instant::now());
         let mut was_interrupted = false;
         while let Some(question) = &self.question {
-            let left = question.unanswered.without(&self.job.silent).without(&self.job.lost());
+            let left = question.unanswered.without(&self.job.silent).without(&self.job.unlinked);
             if left.is_empty() {
                 break;
             }

@@ -39,11 +39,10 @@ impl Teller {
                 if self.is_lone {
                     write(debugger, is_error, &text);
                 } else {
-                    write(
-                        debugger,
-                        is_error,
-                        &format!("{ranks} {}\n", text.trim_end_matches('\n')),
-                    );
+                    let label = ranks.to_string();
+                    let lines =
+                        text.split_terminator('\n').flat_map(|line| [&label, " ", line, "\n"]);
+                    write(debugger, is_error, &lines.collect::<String>());
                 }
             }
             News::Stop(_) => {
