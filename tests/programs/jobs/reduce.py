@@ -14,5 +14,6 @@ print("waiting", flush=True)
 while rank == 1 and not os.path.exists(sys.argv[1]):
     time.sleep(0.05)
 distributed.all_reduce(total)  # @reduce
-print("total", total.item(), flush=True)
+# In one piece, since the ranks share their output.
+os.write(1, f"total {total.item()}\n".encode())
 distributed.destroy_process_group()

@@ -40,6 +40,13 @@ fn attempt(debugger: &mut Debugger, work: impl FnOnce(&mut Debugger) -> Result) 
 fn run_step(debugger: &mut Debugger, step: &Step) -> Result<bool> {
     attempt(debugger, |debugger| match step {
         Step::Command(line) => debugger.execute_top_level(line),
+        // As a command, it reaches a job's ranks too.
+        Step::File(path)
+            if debugger.interfaces.companion.is_some()
+                && path.extension().is_some_and(|it| it == "py") =>
+        {
+            debugger.execute(&format!("source {}", wb_sys::text::from_os(path)))
+        }
         Step::File(path) => debugger.source_file(path),
     })
 }

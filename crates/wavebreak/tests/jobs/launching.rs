@@ -191,6 +191,24 @@ fn scripts_follow_the_ranks_values() {
 }
 
 #[test]
+fn pythons_commands_look_at_each_rank() {
+    let script = "class Twice(gdb.Command):\n  def invoke(self, text, _):\n    \
+                  print(2 * int(gdb.parse_and_eval(text)))\nTwice('twice', gdb.COMMAND_NONE)\n";
+    let file = tempfile::NamedTempFile::with_suffix(".py").unwrap();
+    std::fs::write(&file, script).unwrap();
+    let mut job = Prompt::start(
+        &[],
+        &["--launcher", &plain_launcher(3), "-x", file.path().to_str().unwrap(), &tasks()],
+    );
+    job.expect("set parallel patience unlimited", &[]);
+    job.expect("break report", &[]);
+    job.expect("run", &[]);
+    job.expect("twice steps", &["[0, 2] 80", "[1] 16"]);
+    job.expect("python print(gdb.parse_and_eval('steps'))", &["[0, 2] 40", "[1] 8"]);
+    job.expect("continue", &["[1] rank 1 took 8 steps"]);
+}
+
+#[test]
 fn a_breakpoints_commands_run_in_each_rank() {
     let mut job = Prompt::launch(&plain_launcher(2), &tasks());
     job.expect("start", &[]);

@@ -27,7 +27,7 @@ use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::rc::Rc;
 use wb_commands::jobs::Companion;
-use wb_commands::table::CommandId;
+use wb_commands::table::{CommandId, ROOT};
 use wb_commands::{Debugger, Result};
 
 /// Where the job comes from.
@@ -69,6 +69,8 @@ impl Plan {
 struct Front {
     plan: Plan,
     gpu: Option<String>,
+    /// Any command after it is the user's own.
+    last_built_in: Option<CommandId>,
     live: RefCell<Option<Live>>,
     /// The commands, each of some lines, that make a new agent's settings like ours.
     settings: RefCell<Vec<Vec<String>>>,
@@ -85,6 +87,7 @@ pub fn lead(debugger: &mut Debugger, plan: Plan, gpu: Option<String>) -> JobHand
     let front = Rc::new(Front {
         plan,
         gpu,
+        last_built_in: debugger.table.descendants(ROOT).into_iter().max(),
         live: RefCell::new(None),
         settings: RefCell::default(),
         breakpoints: RefCell::default(),

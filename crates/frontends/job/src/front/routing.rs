@@ -29,7 +29,6 @@ fn side_of(command: &Command, arguments: &str) -> Side {
         ("set data-directory" | "set python print-stack", _) => Side::Both,
         (_, "set") if command.class != Class::Support => Side::Both,
         ("cd" | "pwd" | "info win", _) | (_, "show") => Side::Here,
-        // A user's command that is no list of lines is Python's.
         _ if command.class == Class::Support => Side::Here,
         _ => Side::Ranks,
     }
@@ -94,7 +93,11 @@ impl Front {
             }
             _ => {}
         }
-        let side = side_of(&command, arguments);
+        // Whatever its class, a command of Python's may look at the process.
+        let is_pythons = Some(id) > self.last_built_in && matches!(command.action, Action::Run(_))
+            || name == "python-interactive";
+        let side =
+            if is_pythons && self.is_live() { Side::Ranks } else { side_of(&command, arguments) };
         if matches!(side, Side::Both) {
             debugger.run_command(id, arguments)?;
             return self.share_setting(debugger, vec![line]);
