@@ -550,6 +550,34 @@ impl Inspection<'_, '_> {
         if self.access.kind == Kind::Store { undefined } else { 0 }
     }
 
+    /// Notes the lanes of an atomic operation on shared memory, in order, for as long as they are
+    /// no fault. Gives those that are left.
+    fn clear_shared_atomics(&mut self, checking: &mut Checking<'_>, lanes: u64) -> u64 {
+        let size = u64::from(self.context.dispatch.local_size());
+        let common = self.registers.get(self.op.sources[2]).wrapping_add(self.op.immediate as u32);
+        self.observer.stamp.flags |= flag::BYTES;
+        let mut left = lanes;
+        for lane in lanes_of(lanes) {
+            let address =
+                u64::from(self.registers.lane(self.op.sources[0], lane).wrapping_add(common));
+            if address % 4 != 0 || address + 4 > size {
+                break;
+            }
+            checking.group.begin_writing(0);
+            let page = &mut checking.group.local[(address / PAGE_BYTES) as usize];
+            let cell = &mut page.cells(true)[(address % PAGE_BYTES / 4) as usize];
+            if cell.written != flag::BYTES || cell.rival_of_write(&self.observer).is_some() {
+                break;
+            }
+            cell.note_write(Stamp { lane: lane as u8, ..self.observer.stamp });
+            left &= left - 1;
+        }
+        if left != lanes {
+            checking.note_activity(self.op.pc, lanes & !left, true);
+        }
+        left
+    }
+
     fn inspect_lane(&mut self, checking: &mut Checking<'_>, lane: usize) {
         let Target { address, length } =
             access::target(self.registers, self.op, self.context, lane);
@@ -689,8 +717,13 @@ pub fn inspect<'c>(
         (access.kind == Kind::Atomic(Atomic::CompareSwap), habit::COMPARES_AND_SWAPS),
     ];
     let habits = habits.into_iter().filter(|habit| habit.0).map(|habit| habit.1).sum();
-    let lanes = if access.is_scalar { 1 } else { registers.exec() };
+    let mut lanes = if access.is_scalar { 1 } else { registers.exec() };
     let mut inspection = Inspection { registers, op, context, access, observer, acquires, habits };
+    let is_count = is_atomic && !acquires && access.bytes == 4 && !access.is_scalar;
+    let is_calm = checking.wave.shadow.is_none() && checking.group.shortfall.is_none();
+    if is_count && is_calm && access.space == Space::Local {
+        lanes = inspection.clear_shared_atomics(checking, lanes);
+    }
     lanes_of(lanes).for_each(|lane| inspection.inspect_lane(checking, lane));
     checking.wave.clock = inspection.observer.clock;
 }

@@ -88,6 +88,7 @@ impl Observer {
     fn conflicts(&self, earlier: &Stamp, is_write: bool) -> bool {
         let both = earlier.flags & self.stamp.flags;
         if both & flag::BYTES == 0
+            || both & flag::ATOMIC != 0
             || earlier.wave == self.stamp.wave
             || earlier.moment as u16 != self.stamp.moment as u16
         {
@@ -120,9 +121,7 @@ impl Observer {
             }
             false => self.clock.seen,
         };
-        earlier.time() > horizon
-            && both & flag::ATOMIC == 0
-            && (earlier.flags | self.stamp.flags) & flag::HARMLESS == 0
+        earlier.time() > horizon && (earlier.flags | self.stamp.flags) & flag::HARMLESS == 0
     }
 }
 
