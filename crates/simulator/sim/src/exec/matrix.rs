@@ -330,6 +330,40 @@ fn multiply<T: Number, const RUN: usize, const MAX: usize>(
     }
 }
 
+/// Does what [`multiply`] does, for singles that need no unpacking and runs of 16.
+#[inline(always)]
+fn multiply_singles<const STEPS: usize>(registers: &mut Registers, op: &Op, product: &Product) {
+    let [a, b] = [0, 2].map(|source| registers.all_lanes(op.sources[source]));
+    let width = product.group_lanes;
+    for (bit, runs) in product.result_bits.iter().zip(product.runs.as_chunks::<4>().0) {
+        let from = op.sources[4].index() + bit / 32;
+        let to = op.results[0].index() + bit / 32;
+        for (run, &(row, column)) in runs.iter().enumerate() {
+            let mut sums = registers.rows[from].0.as_chunks::<16>().0[run].map(f32::from_bits);
+            for step in 0..STEPS {
+                let a = f32::from_bits(a[(step * width + usize::from(row)) % 64]);
+                let b = &b.as_chunks::<16>().0[(step * width + usize::from(column)) / 16 % 4];
+                for lane in 0..16 {
+                    sums[lane] = sums[lane].multiply_add(a, f32::from_bits(b[lane]));
+                }
+            }
+            registers.rows[to].0.as_chunks_mut::<16>().0[run] = sums.map(f32::to_bits);
+        }
+    }
+}
+
+impl Product {
+    fn is_of_plain_singles(&self) -> bool {
+        let is_plain = |matrix: &Matrix| {
+            matches!(matrix.element, Element::F32)
+                && matrix.lanes.is_none()
+                && matrix.clear | matrix.flip == 0
+                && matrix.flushed_exponent.is_none()
+        };
+        self.run == 16 && self.steps_per_lane == 1 && self.matrices.iter().all(is_plain)
+    }
+}
+
 #[inline(never)]
 fn multiply_wide(registers: &mut Registers, op: &Op, product: &Product, level: Level) {
     const WIDE: usize = MAX_WIDE_ELEMENTS + 64;
@@ -356,7 +390,11 @@ impl Kernel for Multiply {
             unreachable!("a matrix operation is made with its product")
         };
         const USUAL: usize = MAX_ELEMENTS + 64;
+        let is_plain = product.is_of_plain_singles() && op.sources[4].is_row();
         match (&product.matrices[2].element, product.run) {
+            _ if is_plain && product.steps == 1 => multiply_singles::<1>(registers, &op, product),
+            _ if is_plain && product.steps == 2 => multiply_singles::<2>(registers, &op, product),
+            _ if is_plain && product.steps == 4 => multiply_singles::<4>(registers, &op, product),
             _ if product.steps * product.group_lanes > MAX_ELEMENTS
                 || product.matrices[1].is_in_halves =>
             {
