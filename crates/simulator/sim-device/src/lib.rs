@@ -9,6 +9,7 @@
 // structures.
 #![allow(unsafe_code)]
 
+mod bulk;
 mod card;
 mod checks;
 pub mod debug;
@@ -120,7 +121,7 @@ fn start(socket: BorrowedFd) -> Result<(&'static Device, PathBuf), String> {
     }
     let topology =
         driver::topology::write(&cards, files.need_shared_virtual_memory()).map_err(failed)?;
-    let memory = Memory::new(memory_file, program_memory.into()).map_err(failed)?;
+    let memory = Memory::new(memory_file, program_memory.into(), program).map_err(failed)?;
     let (fault_reports, to_report) = std::sync::mpsc::channel();
     let device = &*Box::leak(Box::new(Device {
         program,

@@ -12,8 +12,11 @@ use std::sync::{Arc, Once};
 use parking_lot::{Mutex, RwLock};
 use rustix::fs::FallocateFlags;
 use rustix::mm::{MapFlags, ProtFlags};
+use rustix::process::Pid;
 use wb_sim::{IndirectMemory, MemoryMap, Region};
 use wb_sim_preload::protocol::{Control, MEMORY_FILE_SIZE};
+
+use crate::bulk::{self, Direction};
 
 pub const PAGE_SIZE: u64 = 4096;
 /// Where the doorbells lie in the file. The runtime wants the page's offset in the upper 32 bits
@@ -92,6 +95,7 @@ pub struct Memory {
     /// one.
     window: *mut u8,
     program: Arc<ProgramMemory>,
+    process: Pid,
     map: RwLock<Arc<MemoryMap>>,
     /// Free parts of the file, as offset and size.
     free: Mutex<BTreeMap<u64, u64>>,
@@ -107,7 +111,7 @@ unsafe impl Sync for Memory {}
 
 impl Memory {
     /// `program` is the program's open `/proc/self/mem`.
-    pub fn new(file: OwnedFd, program: File) -> io::Result<Self> {
+    pub fn new(file: OwnedFd, program: File, process: Pid) -> io::Result<Self> {
         let protection = ProtFlags::READ | ProtFlags::WRITE;
         let flags = MapFlags::SHARED | MapFlags::NORESERVE;
         // SAFETY: a fresh mapping disturbs nothing.
@@ -125,6 +129,7 @@ impl Memory {
             file,
             window: window.cast(),
             program: Arc::new(ProgramMemory(program)),
+            process,
             map: RwLock::default(),
             borrowed: Mutex::default(),
             free: Mutex::new(
@@ -319,9 +324,29 @@ impl Memory {
         }
     }
 
+    /// Copies between the program's own memory and the file with nothing in between, if Linux
+    /// allows it. Otherwise any part of the target may have been written.
+    fn copy_in_bulk(&self, source: Backing, target: Backing, length: u64) -> bool {
+        let (direction, address, offset) = match (source, target) {
+            (Backing::Program { address }, Backing::Shared { file_offset }) => {
+                (Direction::FromProgram, address, file_offset)
+            }
+            (Backing::Shared { file_offset }, Backing::Program { address }) => {
+                (Direction::ToProgram, address, file_offset)
+            }
+            _ => return false,
+        };
+        // The open file reads nothing once the process has ended or become another program.
+        length >= bulk::LEAST
+            && self.program.read(address, &mut [0])
+            // SAFETY: a mapping lies inside the window.
+            && unsafe { bulk::copy(self.process, direction, address, self.pointer(offset), length as usize) }
+    }
+
     pub fn copy(&self, mut from: u64, mut to: u64, mut size: u64) -> Result<(), Unmapped> {
         const CHUNK: u64 = 256 << 10;
         let mut buffer = Vec::new();
+        let mut is_refused = false;
         while size > 0 {
             let ((source, source_room), (target, target_room)) =
                 (self.locate(from)?, self.locate(to)?);
@@ -333,7 +358,8 @@ impl Memory {
             {
                 // SAFETY: both ranges lie inside the window, and may overlap.
                 unsafe { self.pointer(source).copy_to(self.pointer(target), length as usize) };
-            } else {
+            } else if is_refused || !self.copy_in_bulk(source, target, length) {
+                is_refused = true;
                 length = length.min(CHUNK);
                 buffer.resize(length as usize, 0);
                 self.read(from, &mut buffer)?;
@@ -418,8 +444,12 @@ pub mod tests {
     pub fn memory() -> Memory {
         let file = rustix::fs::memfd_create("test", rustix::fs::MemfdFlags::CLOEXEC).unwrap();
         rustix::fs::ftruncate(&file, MEMORY_FILE_SIZE).unwrap();
-        Memory::new(file, File::options().read(true).write(true).open("/proc/self/mem").unwrap())
-            .unwrap()
+        Memory::new(
+            file,
+            File::options().read(true).write(true).open("/proc/self/mem").unwrap(),
+            rustix::process::getpid(),
+        )
+        .unwrap()
     }
 
     pub fn allocate(memory: &Memory, start: u64, size: u64) -> Mapping {
@@ -462,6 +492,24 @@ pub mod tests {
         assert!(matches!(memory.locate(0x4000), Ok((Backing::Shared { .. }, 0x1000))));
         assert_eq!(memory.locate(0x6000), Ok((Backing::Program { address: 0x6000 }, 0x2000)));
         assert_eq!(memory.locate(0x8000), Err(Unmapped(0x8000)));
+    }
+
+    #[test]
+    fn a_long_copy_goes_there_and_back_and_stops_where_the_program_has_no_memory() {
+        const SIZE: u64 = (3 << 20) + 5;
+        let memory = memory();
+        let source: Vec<u8> = (0..SIZE).map(|index| (index % 251) as u8).collect();
+        let mut target = vec![0u8; SIZE as usize + 1];
+        let places = [source.as_ptr() as u64, target.as_mut_ptr() as u64, PAGE_SIZE];
+        for (index, address) in (1..).zip(places) {
+            let backing = Backing::Program { address };
+            memory.map(Mapping { start: index << 32, size: SIZE, backing, writable: true });
+        }
+        allocate(&memory, 0x1000, 4 << 20);
+        memory.copy(1 << 32, 0x1003, SIZE).unwrap();
+        memory.copy(0x1003, 2 << 32, SIZE).unwrap();
+        assert!(target.pop() == Some(0) && target == source);
+        assert_eq!(memory.copy(3 << 32, 0x1000, SIZE), Err(Unmapped(3 << 32)));
     }
 
     #[test]
