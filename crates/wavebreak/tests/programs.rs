@@ -146,14 +146,27 @@ impl Build {
     }
 
     fn run(self, programs: &[String]) -> Result<(), Failed> {
-        let mut command = self.command("timeout");
+        self.output(programs, "when-hot").map(drop)
+    }
+
+    /// Few of the programs run long enough to become native code by themselves.
+    fn run_both_ways(self, programs: &[String]) -> Result<(), Failed> {
+        let interpreted = self.output(programs, "never")?;
+        let native = self.output(programs, "always")?;
+        let difference = interpreted.lines().zip(native.lines()).find(|(a, b)| a != b);
+        difference.map_or(Ok(()), |(a, b)| Err(format!("native code printed {b}, not {a}").into()))
+    }
+
+    fn output(self, programs: &[String], translation: &str) -> Result<String, Failed> {
+        let mut command = self.command("env");
         command
+            .args([&format!("WAVEBREAK_SIM_NATIVE={translation}"), "timeout"])
             .args(["300", env!("CARGO_BIN_EXE_wavebreak"), "run", "--gpu=sim"])
             .arg(self.compile()?)
             .args(programs);
         let output = succeed(&mut command)?;
         let passed = output.lines().filter(|line| line.starts_with("0 of ")).count();
-        if passed == programs.len() { Ok(()) } else { Err(output.into()) }
+        if passed == programs.len() { Ok(output) } else { Err(output.into()) }
     }
 }
 
@@ -180,6 +193,13 @@ fn main() {
     for (builds, ignored) in [(OTHERS, false), (IGNORED, true)] {
         let trial = |&build: &Build| {
             Trial::test(build.name(), move || build.run(&programs())).with_ignored_flag(ignored)
+        };
+        trials.extend(builds.iter().map(trial));
+    }
+    for (builds, ignored) in [(MAIN, false), (OTHERS, false), (IGNORED, true)] {
+        let trial = |&build: &Build| {
+            let run = move || build.run_both_ways(&programs());
+            Trial::test(format!("both-ways::{}", build.name()), run).with_ignored_flag(ignored)
         };
         trials.extend(builds.iter().map(trial));
     }

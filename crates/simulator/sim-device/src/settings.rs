@@ -5,6 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::{env, io};
 
+use wb_sim::Translation;
 use wb_sim_preload::protocol::{DEVICE_PROGRAM_VARIABLE, LIKE_LINUX_VARIABLE};
 
 use crate::card::{Card, MAX_CARDS, simulated_names};
@@ -35,6 +36,15 @@ pub(crate) fn is_like_linux() -> bool {
 pub fn like_hardware() -> bool {
     env::var_os("WAVEBREAK_SIM_LIKE_HARDWARE")
         .is_some_and(|value| !value.is_empty() && value != "0")
+}
+
+/// When kernels' code is translated to the host's.
+pub(crate) fn translation() -> Translation {
+    match env::var("WAVEBREAK_SIM_NATIVE").as_deref() {
+        Ok("never") => Translation::Never,
+        Ok("always") => Translation::Always,
+        _ => Translation::WhenHot,
+    }
 }
 
 /// Reads a list such as `gfx90a,gfx90a`.

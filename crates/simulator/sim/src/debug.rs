@@ -132,6 +132,10 @@ impl Watching {
         !self.watches.is_empty()
     }
 
+    pub fn is_all_global(&self) -> bool {
+        self.watches.iter().all(|(_, watch)| watch.address.space == AddressSpace::Global)
+    }
+
     /// Narrows how far before and after `address` an access of `bytes` may start, so that it meets
     /// no watchpoint.
     #[inline(always)]

@@ -14,7 +14,7 @@ use crate::lower::{Purpose, Variant, watched};
 use crate::registers::lanes_of;
 use crate::scratch::Scratch;
 use crate::wave::Progress;
-use crate::{Event, History, MemoryMap, Observers, Outcome, Wave, WorkGroup};
+use crate::{Event, History, MemoryMap, Observers, Outcome, Translation, Wave, WorkGroup};
 
 /// How many instructions a wave runs before the next has its turn, so that one that spins holds up
 /// nobody for long.
@@ -69,8 +69,19 @@ impl Default for Executor {
 }
 
 impl Executor {
+    /// One that only interprets.
     pub fn new(level: Level) -> Executor {
-        Executor { code: CodeCache::new(level), watching: Watching::default(), knowledge: None }
+        Executor::with_translation(level, Translation::Never)
+    }
+
+    pub fn with_translation(level: Level, translation: Translation) -> Executor {
+        let code = CodeCache::new(level, translation);
+        Executor { code, watching: Watching::default(), knowledge: None }
+    }
+
+    /// How many traces it has translated to native code.
+    pub fn translated_traces(&self) -> usize {
+        self.code.translated_traces()
     }
 
     /// Runs the group's waves in turn for about `*budget` wave instructions, and subtracts those

@@ -113,29 +113,36 @@ impl Registers {
     }
 }
 
-/// Registers in a mapping of their own. Every wave has room for all that code can name, so that no
-/// operand needs checking as it runs, while only the pages that it touches take memory.
-pub struct RegisterFile(NonNull<Registers>);
+/// Plain numbers in a mapping of their own, of which only the pages that are touched take memory.
+pub struct Mapped<T>(NonNull<T>);
+
+/// Every wave has room for all that code can name, so that no operand needs checking as it runs.
+pub type RegisterFile = Mapped<Registers>;
 
 // SAFETY: the mapping is owned, like the contents of a `Box`.
-unsafe impl Send for RegisterFile {}
+unsafe impl<T> Send for Mapped<T> {}
 // SAFETY: as above.
-unsafe impl Sync for RegisterFile {}
+unsafe impl<T> Sync for Mapped<T> {}
 
-impl RegisterFile {
-    pub fn zeroed() -> RegisterFile {
+impl<T> Mapped<T> {
+    pub fn zeroed() -> Mapped<T> {
         let protection = libc::PROT_READ | libc::PROT_WRITE;
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         // SAFETY: a fresh anonymous mapping disturbs nothing.
-        let mapping = unsafe {
-            libc::mmap(std::ptr::null_mut(), size_of::<Registers>(), protection, flags, -1, 0)
-        };
+        let mapping =
+            unsafe { libc::mmap(std::ptr::null_mut(), size_of::<T>(), protection, flags, -1, 0) };
         match NonNull::new(mapping.cast()) {
-            Some(registers) if mapping != libc::MAP_FAILED => RegisterFile(registers),
-            _ => std::alloc::handle_alloc_error(std::alloc::Layout::new::<Registers>()),
+            Some(contents) if mapping != libc::MAP_FAILED => Mapped(contents),
+            _ => std::alloc::handle_alloc_error(std::alloc::Layout::new::<T>()),
         }
     }
 
+    pub fn pointer(&mut self) -> *mut T {
+        self.0.as_ptr()
+    }
+}
+
+impl RegisterFile {
     /// Zero, but for the rows that describe the lanes.
     pub fn new() -> RegisterFile {
         let mut file = RegisterFile::zeroed();
@@ -165,10 +172,10 @@ impl DerefMut for RegisterFile {
     }
 }
 
-impl Drop for RegisterFile {
+impl<T> Drop for Mapped<T> {
     fn drop(&mut self) {
         // SAFETY: the mapping is ours, and nothing borrows it any more.
-        unsafe { libc::munmap(self.0.as_ptr().cast(), size_of::<Registers>()) };
+        unsafe { libc::munmap(self.0.as_ptr().cast(), size_of::<T>()) };
     }
 }
 

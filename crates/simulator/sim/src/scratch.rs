@@ -27,6 +27,11 @@ impl Scratch {
         self.rows.len()
     }
 
+    /// Forgets rows that were made ready but never touched.
+    pub fn truncate(&mut self, rows: usize) {
+        self.rows.truncate(rows);
+    }
+
     pub fn limit(&self) -> u32 {
         self.limit
     }
@@ -51,7 +56,8 @@ impl Scratch {
 
     #[cold]
     fn grow(&mut self, bytes: u64) -> Option<()> {
-        self.holds(bytes, 0).then(|| self.rows.resize(bytes.div_ceil(4) as usize, Row([0; 64])))
+        self.holds(bytes, 0)
+            .then(|| self.rows.resize_with(bytes.div_ceil(4) as usize, || Row([0; 64])))
     }
 
     pub fn read(&self, lane: usize, address: u64, buffer: &mut [u8]) -> Option<()> {

@@ -4,12 +4,12 @@ mod rig;
 
 use std::collections::BTreeSet;
 
-use rig::{DATA, Random, Rig, dwords};
+use rig::{DATA, Random, Rig, assemble_for, dwords};
 use wb_amdgpu_isa::format::{Field, Format};
 use wb_amdgpu_isa::table::{self, Opcode, RegisterFile, Slot};
 use wb_amdgpu_isa::{Encoding, decode};
-use wb_sim::{Arch, Executor, Outcome, SimdLevel, is_implemented};
-use wb_target::amdgpu::{EXEC, VCC, sgpr, vgpr};
+use wb_sim::{Arch, Executor, Outcome, SimdLevel, Translation, is_implemented};
+use wb_target::amdgpu::{EXEC, STATUS, VCC, sgpr, vgpr};
 use wb_target::{RegisterId, ResumeMode};
 
 /// Each opcode, as an instruction on plain registers.
@@ -161,6 +161,46 @@ fn every_simd_level_gives_the_same_results() {
                 differing.extend(
                     difference.map(|(a, b)| format!("{} gave {a:#x} and {b:#x}", opcode.name)),
                 );
+            }
+        }
+    }
+    assert!(differing.is_empty(), "{differing:#?}");
+}
+
+#[test]
+fn native_code_gives_the_same_bits() {
+    let mut differing = BTreeSet::new();
+    for arch in [Arch::Gfx90a, Arch::Gfx950, Arch::Gfx1030, Arch::Gfx1201] {
+        let trap = assemble_for(arch, arch.default_wave_size(), "s_trap 3").concat();
+        let mut rigs = [Translation::Never, Translation::Always].map(|translation| {
+            let executor = Executor::with_translation(SimdLevel::best(), translation);
+            Rig::empty(arch, arch.default_wave_size(), 32).with_executor(executor)
+        });
+        for ((opcode, _, bytes), seed) in instructions(arch).into_iter().zip(0..) {
+            let instruction = decode(arch, arch.default_wave_size(), &bytes).unwrap();
+            let is_alone = instruction.control_flow(0) == wb_amdgpu_isa::ControlFlow::Next;
+            // A transposing load gives nothing defined unless all lanes are on.
+            let varies = ["time", "sendmsg", "_tr_"].iter().any(|word| opcode.name.contains(word));
+            if !is_alone || varies {
+                continue;
+            }
+            let code = [bytes[..instruction.size.into()].to_vec(), trap.clone()];
+            rigs.iter_mut().for_each(|rig| rig.load(&code));
+            // The first run is recorded, and the others use what was made of it. It takes more of
+            // them for two different NaNs to meet.
+            let is_arithmetic = ["add_f32", "sub_f32", "subrev_f32", "mul_f32", "fma"]
+                .iter()
+                .any(|word| opcode.name.contains(word));
+            for round in 0..if is_arithmetic { 60 } else { 4 } {
+                let [interpreted, native] = rigs.each_mut().map(|rig| {
+                    scramble(rig, &mut Random(fastrand::Rng::with_seed(60 * seed + round)));
+                    rig.group.waves_mut()[0].resume(ResumeMode::Continue, false);
+                    let outcome = rig.run();
+                    let wave = &rig.group.waves()[0];
+                    let registers = observed_registers().chain([STATUS]);
+                    (outcome, registers.map(|id| wave.read_register(id)).collect::<Vec<_>>())
+                });
+                differing.extend((interpreted != native).then_some(opcode.name));
             }
         }
     }

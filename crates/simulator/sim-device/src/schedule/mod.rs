@@ -2,6 +2,7 @@
 //! turns.
 
 mod packets;
+mod patterns;
 mod run;
 mod shuffle;
 mod worker;

@@ -12,7 +12,7 @@ use parking_lot::MutexGuard;
 use rustix::thread::futex;
 use wb_sim::{
     Dispatch, Environment, Event, Executor, Fault, FaultKind, History, MemoryMap, Observers,
-    Outcome, WorkGroup,
+    Outcome, SimdLevel, WorkGroup,
 };
 use wb_target::{ResumeMode, WatchId};
 
@@ -54,11 +54,16 @@ pub fn start_workers(device: &'static Device) -> io::Result<()> {
     device.lock().worker_count = count;
     for index in 0..count {
         let work = move || {
-            Worker { device, executor: Executor::default(), spare: None, polls: index == 0 }.serve()
+            Worker { device, executor: new_executor(), spare: None, polls: index == 0 }.serve()
         };
-        std::thread::Builder::new().name(format!("gpu-worker-{index}")).spawn(work)?;
+        let thread = std::thread::Builder::new().name(format!("gpu-worker-{index}"));
+        thread.stack_size(wb_sim::Translation::STACK_SIZE).spawn(work)?;
     }
     Ok(())
+}
+
+fn new_executor() -> Executor {
+    Executor::with_translation(SimdLevel::best(), crate::settings::translation())
 }
 
 /// What a turn needs of the state, so that it runs without the lock.
@@ -71,6 +76,8 @@ struct Turn {
     /// A breakpoint that the first wave hits may be one that holds up the others.
     may_be_held: bool,
     memory: Arc<MemoryMap>,
+    /// Pages that `memory` may point into.
+    _patterns: Vec<Vec<u8>>,
     observers: Arc<Observers>,
     code_version: u64,
     budget: i64,
@@ -287,7 +294,7 @@ impl Worker {
         RUNNING_A_GROUP.set(false);
         turn.budget -= allowed - left;
         outcome.unwrap_or_else(|_| {
-            self.executor = Executor::default();
+            self.executor = new_executor();
             internal_error(group)
         })
     }
@@ -336,6 +343,14 @@ impl Turn {
             .and_then(|queue| queue.run.as_mut())
             .expect("work was just taken from it");
         let crowded = (LONG_TURN / (run.ready.len() as i64 + 1)).max(SHORT_TURN);
+        let mut memory = device.memory.snapshot();
+        let is_long_blit = run.internal && run.parallel && run.dispatch.group_count() > 1;
+        let patterns = if is_long_blit && device.checks.is_none() {
+            // SAFETY: the turn keeps both, and lends the map to nothing that outlives it.
+            unsafe { super::patterns::copy_into(&mut memory, &run.dispatch) }
+        } else {
+            Vec::new()
+        };
         let turn = Self {
             dispatch: Arc::clone(&run.dispatch),
             first_wave: run.first_wave,
@@ -346,7 +361,8 @@ impl Turn {
                 .as_ref()
                 .is_some_and(|it| it.wants_exceptions_of(run)),
             may_be_held: state.debugger.as_ref().is_some_and(|it| it.may_hold_dispatches()),
-            memory: device.memory.snapshot(),
+            memory,
+            _patterns: patterns,
             observers: Arc::clone(&state.observers),
             code_version: state.code_version,
             budget: match state.phase {

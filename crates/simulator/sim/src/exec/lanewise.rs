@@ -10,6 +10,7 @@ use super::exceptions::Raises;
 use super::simd::{Kernel, Lanes, Level, Simd};
 use super::{Context, Cursor, Detail, Exit, Handler, OperandWord};
 use crate::registers::{EXEC, Registers, lanes_of, row};
+use crate::semantics::formula::Formula;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Type {
@@ -161,6 +162,8 @@ pub struct Function {
     pub raises: Raises,
     pub one_lane: OneLane,
     pub handler: fn(Level) -> Handler,
+    /// Without one, native code calls the handler.
+    pub formula: Option<Formula>,
 }
 
 fn describe<S, F: LaneFn<S>>(handler: fn(Level) -> Handler) -> Function {
@@ -174,6 +177,7 @@ fn describe<S, F: LaneFn<S>>(handler: fn(Level) -> Handler) -> Function {
         raises: Raises::Nothing,
         one_lane: F::call,
         handler,
+        formula: None,
     }
 }
 
@@ -199,7 +203,8 @@ impl Function {
 
     /// The same computation on the scalar unit.
     pub fn on_scalar_unit(self) -> Function {
-        Function { handler: |_| scalar_by_pointer, is_vector: false, ..self }
+        // Its handler may choose another of two NaNs than a vector instruction does.
+        Function { handler: |_| scalar_by_pointer, is_vector: false, formula: None, ..self }
     }
 }
 

@@ -166,6 +166,31 @@ pub enum Detail {
     Triggers(Vec<Trigger>),
 }
 
+/// What the translator needs to know of an operation.
+#[derive(Clone)]
+pub enum Role {
+    /// Only the interpreter runs it.
+    Other,
+    Function(Box<lanewise::Function>),
+    Access,
+    /// The two around an access that is recorded.
+    BeforeLogged,
+    AfterLogged,
+    StopIfWatched,
+    Breakpoint,
+    Jump,
+    IndirectJump,
+    Branch {
+        if_zero: bool,
+    },
+    NarrowExec,
+    ReadLane,
+    ReadFirstLane,
+    WriteLane,
+    GiveWay,
+    End,
+}
+
 /// # Safety
 ///
 /// The processor must have the features of the [`simd::Level`] that the handler was chosen for.
@@ -179,6 +204,9 @@ pub struct Op {
     pub results: [OperandWord; 4],
     pub immediate: u64,
     pub detail: Detail,
+    pub role: Role,
+    /// One more than the number of its anchor, where native code may start.
+    pub anchor: Cell<u32>,
     /// The memory region that this operation used last.
     pub region_hint: Cell<u32>,
     /// How many instructions of the block have begun, this one included.
@@ -196,6 +224,8 @@ impl Op {
             results: [OperandWord::DISCARD; 4],
             immediate: 0,
             detail: Detail::None,
+            role: Role::Other,
+            anchor: Cell::new(0),
             region_hint: Cell::new(0),
             instructions: 0,
             size: 0,
@@ -221,6 +251,30 @@ impl Op {
         Op { detail, ..self }
     }
 
+    pub fn with_role(self, role: Role) -> Op {
+        Op { role, ..self }
+    }
+
+    pub fn jump(target: u64) -> Op {
+        Op::new(control::jump).with_immediate(target).with_role(Role::Jump)
+    }
+
+    /// A copy that can run by itself. It has the detail only of a function or an access.
+    pub fn detached(&self) -> Op {
+        let detail = match self.detail {
+            Detail::Function(function) => Detail::Function(function),
+            Detail::Access(access) => Detail::Access(access),
+            _ => Detail::None,
+        };
+        Op {
+            detail,
+            role: Role::Other,
+            anchor: Cell::new(0),
+            region_hint: self.region_hint.clone(),
+            ..*self
+        }
+    }
+
     pub fn next_pc(&self) -> u64 {
         self.pc.wrapping_add(self.size.into())
     }
@@ -232,12 +286,16 @@ pub struct Block(Box<[Op]>);
 impl Block {
     /// Closes `ops`, which hold so many instructions, with a jump to `next_pc`.
     pub fn new(mut ops: Vec<Op>, instructions: u16, next_pc: u64) -> Block {
-        ops.push(Op {
-            instructions,
-            pc: next_pc,
-            ..Op::new(control::jump).with_immediate(next_pc)
-        });
+        ops.push(Op { instructions, pc: next_pc, ..Op::jump(next_pc) });
         Block(ops.into())
+    }
+
+    /// Runs a block of detached operations. Gives the place in it of the one that left it, and why.
+    #[inline(always)]
+    pub fn run(&self, registers: &mut Registers, context: &mut Context<'_>) -> (usize, Reason) {
+        let start = self.start();
+        let exit = Cursor(start, PhantomData).run(registers, context);
+        ((exit.at.0.addr().get() - start.addr().get()) / size_of::<Op>(), exit.reason)
     }
 
     pub fn start(&self) -> NonNull<Op> {
@@ -272,7 +330,7 @@ impl<'a> Cursor<'a> {
     ///
     /// This must not be the last operation of its block.
     #[inline(always)]
-    unsafe fn next(self) -> Cursor<'a> {
+    pub unsafe fn next(self) -> Cursor<'a> {
         // SAFETY: the caller says that there is another.
         Cursor(unsafe { self.0.add(1) }, PhantomData)
     }

@@ -3,6 +3,8 @@
 //! Anything else, every fault included, is left to [`super::access`] before any effect has
 //! happened.
 
+use std::cell::Cell;
+
 use wb_target::AddressSpace;
 
 use super::access::{self, Access, Kind, Space, access_of};
@@ -56,21 +58,21 @@ struct Window {
 }
 
 /// The bytes before and after a global address that an access of `bytes` may start at, and the
-/// address's mapping.
+/// address's mapping. `hint` is the region to try first.
 #[inline(always)]
-fn reach(
-    op: &Op,
+pub fn reach(
+    hint: &Cell<u32>,
     context: &Context<'_>,
     address: u64,
     bytes: u64,
     write: bool,
 ) -> Option<(*mut u8, u64, u64)> {
     let regions = context.memory.regions();
-    let region = match regions.get(op.region_hint.get() as usize) {
+    let region = match regions.get(hint.get() as usize) {
         Some(region) if region.contains(address) => region,
         _ => {
             let index = context.memory.index_of(address)?;
-            op.region_hint.set(index as u32);
+            hint.set(index as u32);
             &regions[index]
         }
     };
@@ -165,7 +167,7 @@ impl<const SPACE: u8, const STORE: bool, const DWORD: bool> Transfer<SPACE, STOR
 
         let bytes = u64::from(Self::bytes(op));
         let (pointer, mut before, mut after) = if space == AddressSpace::Global {
-            reach(op, context, address, bytes, STORE)?
+            reach(&op.region_hint, context, address, bytes, STORE)?
         } else {
             address &= 0xffff_ffff;
             let size = if space == AddressSpace::Local {
@@ -552,7 +554,8 @@ pub fn scalar_load<'a, const DWORDS: usize>(
     let base = registers.get_pair(op.sources[2], op.sources[3]);
     let address =
         base.wrapping_add(registers.get(op.sources[0]).into()).wrapping_add(op.immediate) & !3;
-    let Some((pointer, ..)) = reach(&op, context, address, 4 * DWORDS as u64, false) else {
+    let Some((pointer, ..)) = reach(&op.region_hint, context, address, 4 * DWORDS as u64, false)
+    else {
         return access::by_scalar_unit(registers, op, context);
     };
     // SAFETY: the region holds all the bytes.

@@ -43,13 +43,11 @@ impl Tape {
         self.cursor.is_some()
     }
 
-    pub(super) fn note_store(
-        &mut self,
-        memory: &MemoryMap,
-        address: u64,
-        length: usize,
-        step: u32,
-    ) {
+    pub fn log(&mut self, loaded: &[u32]) {
+        self.loaded.append(loaded);
+    }
+
+    pub fn note_store(&mut self, memory: &MemoryMap, address: u64, length: usize, step: u32) {
         let mut buffer = [0; 1024];
         for done in (0..length).step_by(buffer.len()) {
             let address = address.wrapping_add(done as u64);

@@ -4,12 +4,14 @@ use wb_amdgpu_isa::{Generation, Operand, Special, Value, WaveSize, scalar};
 
 use super::Variant;
 use crate::exec::control::{self, USUAL_FLOAT_CONTROL};
-use crate::exec::lanewise::{self, Function, Type};
+use crate::exec::lanewise::{Function, Type, scalar};
 use crate::exec::simd::Level;
-use crate::exec::{Detail, Op, OperandWord};
+use crate::exec::{Detail, Op, OperandWord, Role};
 use crate::registers::{self, row, slot};
 use crate::semantics::float::F16;
+use crate::semantics::formula::formula;
 use crate::semantics::integer::step;
+use crate::semantics::split::Split;
 use crate::{APERTURES, check};
 
 /// The low and the high dword of a value or a mask.
@@ -157,7 +159,7 @@ impl Builder {
         let mut is_zero = |first: usize| {
             let result = self.temporary_scalar();
             self.apply(
-                lanewise::scalar(|mask: u64| u32::from(mask == 0)),
+                scalar(|mask: u64| u32::from(mask == 0)),
                 &[self.mask(first)],
                 narrow(result),
             );
@@ -212,7 +214,8 @@ impl Builder {
             .reading(arguments.as_flattened())
             .writing([result, if function.has_flag { flag } else { NOWHERE }].as_flattened())
             .with_immediate(masks | if inverted { u32::MAX.into() } else { 0 })
-            .with_detail(Detail::Function(function.one_lane));
+            .with_detail(Detail::Function(function.one_lane))
+            .with_role(Role::Function(Box::new(function)));
         let mut infinities = None;
         if function.result == Type::F16 && self.limits_halves() && result[0] != OperandWord::DISCARD
         {
@@ -273,7 +276,7 @@ impl Builder {
     pub fn copy(&mut self, from: OperandWord, to: OperandWord) {
         if from != to {
             self.compute_into(
-                if to.is_row() { step::copy() } else { lanewise::scalar(|a: u32| a) },
+                if to.is_row() { step::copy() } else { formula!(scalar, |a: u32| a) },
                 &[from],
                 to,
             );
@@ -281,7 +284,7 @@ impl Builder {
     }
 
     pub fn copy_scalars(&mut self, from: Pair, to: Pair) {
-        self.apply(lanewise::scalar(|a: u64| a), &[from], to);
+        self.apply(formula!(scalar, |a: Split| a), &[from], to);
     }
 
     pub fn high_half(&mut self, place: OperandWord) -> OperandWord {

@@ -5,7 +5,7 @@ use wb_amdgpu_isa::{Dpp, DppControl, Generation, Half, Instruction, Operand, Rol
 use super::builder::{Builder, LANE, Pair, constant};
 use crate::exec::cross_lane::{self, FETCH_INACTIVE, Permute, Pull, ZERO_WITHOUT_SOURCE};
 use crate::exec::lanewise::{Type, plain};
-use crate::exec::{Detail, Handler, Op, OperandWord};
+use crate::exec::{self, Detail, Handler, Op, OperandWord};
 
 /// The lane that `lane` reads under a DPP control, if any.
 fn dpp_source(control: DppControl, lane: u8) -> Option<u8> {
@@ -113,9 +113,15 @@ impl Builder {
         let sources: Vec<OperandWord> = sources.collect::<Option<_>>()?;
         let simple = |handler: Handler| Op::new(handler).reading(&sources).writing(&target);
         match name {
-            "readlane_b32" => self.push(simple(cross_lane::read_lane)),
-            "readfirstlane_b32" => self.push(simple(cross_lane::read_first_lane)),
-            "writelane_b32" => self.push(simple(cross_lane::write_lane)),
+            "readlane_b32" => {
+                self.push(simple(cross_lane::read_lane).with_role(exec::Role::ReadLane))
+            }
+            "readfirstlane_b32" => {
+                self.push(simple(cross_lane::read_first_lane).with_role(exec::Role::ReadFirstLane))
+            }
+            "writelane_b32" => {
+                self.push(simple(cross_lane::write_lane).with_role(exec::Role::WriteLane))
+            }
             "permlane64_b32" if self.is_wave32() => {}
             "permlane64_b32" => {
                 let table = std::array::from_fn(|lane| lane as u8 ^ 32);

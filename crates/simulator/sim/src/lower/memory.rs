@@ -11,7 +11,7 @@ use crate::exec::atomic::Atomic;
 use crate::exec::buffer::Addressing;
 use crate::exec::lanewise::{Type, plain, scalar};
 use crate::exec::repack::{Transposition, repack};
-use crate::exec::{Detail, Handler, Op, OperandWord, control, formatted, transfer};
+use crate::exec::{self, Detail, Handler, Op, OperandWord, control, formatted, transfer};
 use crate::registers::EXEC;
 use crate::semantics::integer::step;
 
@@ -145,7 +145,7 @@ impl Builder {
             .iter()
             .any(|op| matches!(op.detail, Detail::Access(access) if self.is_watched(access)))
         {
-            self.push(Op::new(control::stop_if_watched));
+            self.push(Op::new(control::stop_if_watched).with_role(exec::Role::StopIfWatched));
         }
         Some(())
     }
@@ -243,7 +243,7 @@ impl Builder {
                     .is_row()
             );
         }
-        self.push(Self::memory_op(handler, location, access, data));
+        self.push(Self::memory_op(handler, location, access, data).with_role(exec::Role::Access));
     }
 
     fn memory_op(handler: Handler, location: Location, access: Access, data: Data) -> Op {

@@ -23,7 +23,7 @@ use wb_target::{Address, Problem};
 
 use crate::check::{PendingLoads, stop_if_found};
 use crate::exec::simd::Level;
-use crate::exec::{Block, Detail, Op, control};
+use crate::exec::{Block, Detail, Op, Role, control};
 use crate::{Fault, FaultKind, MemoryMap, Observers};
 use builder::Builder;
 
@@ -205,12 +205,13 @@ pub fn block(
             && variant.watched & watched::SHUFFLING == 0
             && fetched.as_ref().is_ok_and(stores_to_shared_memory)
         {
-            ops.push(Op::new(control::give_way));
+            ops.push(Op::new(control::give_way).with_role(Role::GiveWay));
         }
         if variant.purpose != Purpose::StepOver
             && let Some(triggers) = observers.breakpoints.get(&pc)
         {
-            ops.push(Op::new(control::breakpoint).with_detail(Detail::Triggers(triggers.clone())));
+            let op = Op::new(control::breakpoint).with_role(Role::Breakpoint);
+            ops.push(op.with_detail(Detail::Triggers(triggers.clone())));
         }
         let mut look_ahead = None;
         let lowered = fetched.and_then(|instruction| {

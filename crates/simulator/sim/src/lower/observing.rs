@@ -7,7 +7,7 @@ use super::{mode, watched};
 use crate::exec::access::{Access, Space};
 use crate::exec::exceptions::{self, Raises};
 use crate::exec::lanewise::Function;
-use crate::exec::{Detail, Handler, Op, OperandWord, control};
+use crate::exec::{Detail, Handler, Op, OperandWord, Role, control};
 use crate::history::tape;
 use crate::registers::row;
 use crate::{check, shuffle};
@@ -104,12 +104,12 @@ impl Builder {
         if self.is_observed_for(watched::RECORDING | watched::REPLAY) && tape::is_logged(access) {
             let [before, after] = [tape::before_access, tape::after_access]
                 .map(|handler| beside(handler, &op, Detail::Access(access)));
-            self.ops.push(before);
+            self.ops.push(before.with_role(Role::BeforeLogged));
             // A scalar access would happen whatever exec says.
             if !(access.is_scalar && self.is_observed_for(watched::REPLAY)) {
                 self.ops.push(op);
             }
-            self.ops.push(after);
+            self.ops.push(after.with_role(Role::AfterLogged));
         } else {
             self.ops.push(op);
         }

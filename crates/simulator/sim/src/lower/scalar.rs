@@ -6,8 +6,10 @@ use super::builder::{Builder, M0, MODE, NOWHERE, Pair, SCC, constant, narrow};
 use super::mode;
 use crate::APERTURES;
 use crate::exec::lanewise::{Function, Type, scalar};
-use crate::exec::{Handler, Op, OperandWord, control};
+use crate::exec::{self, Handler, Op, OperandWord, control};
 use crate::registers::{EXEC, VCC, slot};
+use crate::semantics::formula::{Word, formula};
+use crate::semantics::split::Split;
 use crate::semantics::{self, canonical, compare};
 
 const WHOLE_WAVE: OperandWord = OperandWord::scalar(slot::WHOLE_WAVE);
@@ -42,6 +44,10 @@ fn has_no_effect(name: &str) -> bool {
     ];
     // The debug branches are taken only when a hardware debugger asks for it.
     NAMES.contains(&name) || name.starts_with("wait") || name.starts_with("cbranch_cdbg")
+}
+
+fn jump_through(address: Pair) -> Op {
+    Op::new(control::jump_indirect).reading(&address).with_role(exec::Role::IndirectJump)
 }
 
 impl Builder {
@@ -95,34 +101,40 @@ impl Builder {
 
     fn control_flow(&mut self, instruction: &Instruction, name: &str, pc: u64) -> Option<()> {
         let op = match instruction.control_flow(pc) {
-            ControlFlow::Jump { target } => Op::new(control::jump).with_immediate(target),
+            ControlFlow::Jump { target } => Op::jump(target),
             ControlFlow::ConditionalJump { target } => {
-                let (handler, tested): (Handler, Pair) = match name {
-                    "cbranch_scc0" => (control::jump_if_zero, narrow(SCC)),
-                    "cbranch_scc1" => (control::jump_unless_zero, narrow(SCC)),
-                    "cbranch_vccz" => (control::jump_if_zero, self.mask(VCC)),
-                    "cbranch_vccnz" => (control::jump_unless_zero, self.mask(VCC)),
-                    "cbranch_execz" => (control::jump_if_zero, self.mask(EXEC)),
-                    "cbranch_execnz" => (control::jump_unless_zero, self.mask(EXEC)),
+                let (if_zero, tested) = match name {
+                    "cbranch_scc0" => (true, narrow(SCC)),
+                    "cbranch_scc1" => (false, narrow(SCC)),
+                    "cbranch_vccz" => (true, self.mask(VCC)),
+                    "cbranch_vccnz" => (false, self.mask(VCC)),
+                    "cbranch_execz" => (true, self.mask(EXEC)),
+                    "cbranch_execnz" => (false, self.mask(EXEC)),
                     _ => return None,
                 };
-                Op::new(handler).reading(&tested).with_immediate(target)
+                let handler: Handler =
+                    if if_zero { control::jump_if_zero } else { control::jump_unless_zero };
+                Op::new(handler)
+                    .reading(&tested)
+                    .with_immediate(target)
+                    .with_role(exec::Role::Branch { if_zero })
             }
             ControlFlow::Call { target, .. } => {
                 self.copy_scalars(constant(self.next_pc), self.target(instruction.destination()?)?);
-                Op::new(control::jump).with_immediate(target)
+                Op::jump(target)
             }
             ControlFlow::IndirectCall { .. } => {
                 let callee = self.source(instruction.source(0)?, Type::U64)?;
                 let saved = [self.temporary_scalar(), self.temporary_scalar()];
                 self.copy_scalars(callee, saved);
                 self.copy_scalars(constant(self.next_pc), self.target(instruction.destination()?)?);
-                Op::new(control::jump_indirect).reading(&saved)
+                jump_through(saved)
             }
-            _ if name == "setpc_b64" => Op::new(control::jump_indirect)
-                .reading(&self.source(instruction.source(0)?, Type::U64)?),
+            _ if name == "setpc_b64" => {
+                jump_through(self.source(instruction.source(0)?, Type::U64)?)
+            }
             ControlFlow::Trap { id } => Op::new(control::trap).with_immediate(id.into()),
-            ControlFlow::End => Op::new(control::end),
+            ControlFlow::End => Op::new(control::end).with_role(exec::Role::End),
             _ => return None,
         };
         self.follow_calls(instruction.control_flow(pc), &op);
@@ -192,7 +204,8 @@ impl Builder {
         let mut source = self.source(instruction.source(0)?, function.arguments[0])?;
         let destination = self.target(instruction.destination()?)?;
         if name.starts_with("and_saveexec") {
-            self.push(Op::new(control::narrow_exec).reading(&source).writing(&destination));
+            let op = Op::new(control::narrow_exec).with_role(exec::Role::NarrowExec);
+            self.push(op.reading(&source).writing(&destination));
             return Some(());
         }
         if (name.starts_with("or_save") || name.starts_with("xor_save"))
@@ -200,7 +213,7 @@ impl Builder {
         {
             let saved = [1, 2].map(|offset| OperandWord::scalar(slot::WHOLE_WAVE + offset));
             self.apply_with_flag(
-                scalar(|exec: u64| (exec, true)),
+                formula!(scalar, |exec: Split| (exec, exec.equals(exec))),
                 &[self.mask(EXEC)],
                 saved,
                 [WHOLE_WAVE, OperandWord::DISCARD],
@@ -230,7 +243,8 @@ impl Builder {
 
     /// `width` bits of a scalar, from bit `low`.
     pub fn scalar_field(&mut self, value: OperandWord, low: u32, width: u32) -> OperandWord {
-        let extract = scalar(|value: u32, low: u32, mask: u32| value.wrapping_shr(low) & mask);
+        let extract =
+            formula!(scalar, |value: u32, low: u32, mask: u32| value.shifted_right(low) & mask);
         self.compute(
             extract,
             &[value, OperandWord::constant(low), OperandWord::constant(u32::MAX >> (32 - width))],

@@ -2,7 +2,8 @@
 //! them.
 
 use super::float::{F16, F16Bits, Real, class, pick};
-use super::integer::Split;
+use super::formula::{Single, Word, formula};
+use super::split::Split;
 use crate::exec::lanewise::{Function, plain, scalar, simd};
 
 pub struct Comparison {
@@ -46,6 +47,28 @@ macro_rules! integer_tests {
             _ => $unit(|a: $unsigned, b: $unsigned| a == b),
         }
     };
+}
+
+macro_rules! word_tests {
+    ($unit:ident, $test:expr, $kind:expr) => {
+        match ($test, $kind) {
+            (Test::Less, "i32") => formula!($unit, |a: u32, b: u32| a.is_less_signed(b)),
+            (Test::Less, "u32") => formula!($unit, |a: u32, b: u32| a.is_below(b)),
+            (Test::Less, _) => formula!($unit, |a: Split, b: Split| a.is_below(b)),
+            (_, "u64") => formula!($unit, |a: Split, b: Split| a.equals(b)),
+            _ => formula!($unit, |a: u32, b: u32| a.equals(b)),
+        }
+    };
+}
+
+fn single_test(test: Test) -> Function {
+    match test {
+        Test::Less => formula!(simd, |a: f32, b: f32| a.is_less(b)),
+        Test::LessOrEqual => formula!(simd, |a: f32, b: f32| a.is_at_most(b)),
+        Test::Equal => formula!(simd, |a: f32, b: f32| a.is_same(b)),
+        Test::LessOrGreater => formula!(simd, |a: f32, b: f32| a.is_less(b) | b.is_less(a)),
+        _ => formula!(simd, |a: f32, b: f32| a.is_same(a) & b.is_same(b)),
+    }
 }
 
 macro_rules! float_tests {
@@ -93,15 +116,10 @@ pub fn vector(name: &str) -> Option<Comparison> {
         _ if matches!(test, Test::Never) => plain(|_: u32, _: u32| false),
         "i16" => integer_tests!(simd, test, i16, u16),
         "u16" => integer_tests!(simd, test, u16, u16),
-        "i32" => integer_tests!(simd, test, i32, u32),
-        "u32" => integer_tests!(simd, test, u32, u32),
+        "i32" | "u32" | "u64" => word_tests!(simd, test, kind),
         "i64" => integer_tests!(simd, test, i64, i64),
-        "u64" if matches!(test, Test::Less) => {
-            simd(|a: Split, b: Split| (a.high < b.high) | (a.high == b.high) & (a.low < b.low))
-        }
-        "u64" => simd(|a: Split, b: Split| (a.high == b.high) & (a.low == b.low)),
         "f16" => float_tests!(simd, test, F16, 0),
-        "f32" => float_tests!(simd, test, f32),
+        "f32" => single_test(test),
         "f64" => float_tests!(simd, test, f64),
         _ => return None,
     };
@@ -116,9 +134,7 @@ pub fn on_scalar_unit(name: &str) -> Option<Comparison> {
     }
     let (test, swapped, inverted) = reduce(relation, false)?;
     let function = match kind {
-        "i32" => integer_tests!(scalar, test, i32, u32),
-        "u32" => integer_tests!(scalar, test, u32, u32),
-        "u64" => integer_tests!(scalar, test, u64, u64),
+        "i32" | "u32" | "u64" => word_tests!(scalar, test, kind),
         _ => return None,
     };
     Some(Comparison { function, swapped, inverted })

@@ -1,47 +1,13 @@
 //! Vector instructions on integers and bits.
 
 use super::float::pick;
-use crate::exec::lanewise::{Function, Type, Value, plain, simd, values};
-
-/// A 64-bit integer kept as its two dwords, as registers hold it. Joining them costs more than most
-/// operations.
-#[derive(Clone, Copy)]
-pub struct Split {
-    pub low: u32,
-    pub high: u32,
-}
-
-values! {
-    Split: U64, |bits| Split { low: bits[0], high: bits[1] }, |value| [value.low, value.high];
-}
-
-impl Split {
-    /// By less than 32.
-    #[inline(always)]
-    fn shifted_left(self, by: u32) -> Split {
-        Split {
-            low: self.low.wrapping_shl(by),
-            high: self.high.wrapping_shl(by) | (self.low >> 1).wrapping_shr(!by),
-        }
-    }
-
-    #[inline(always)]
-    fn plus(self, other: Split) -> Split {
-        let low = self.low.wrapping_add(other.low);
-        Split {
-            low,
-            high: self.high.wrapping_add(other.high).wrapping_add((low < self.low).into()),
-        }
-    }
-}
+use super::formula::{Word, formula};
+use super::split::{Split, add_with_carry, subtract_with_borrow};
+use crate::exec::lanewise::{Function, Type, plain, simd};
 
 /// `v_add_co_u32` and the `v_addc_co_u32` that takes its carry, as one.
 pub fn add_with_both_carries() -> Function {
-    simd(|a: Split, b: Split| {
-        let low = a.low.wrapping_add(b.low);
-        let (high, carry) = add_with_carry(a.high, b.high, low < a.low);
-        (Split { low, high }, carry)
-    })
+    formula!(simd, |a: Split, b: Split| a.plus_with_carry(b))
 }
 
 #[inline(always)]
@@ -50,31 +16,18 @@ fn signed24(value: i32) -> i32 {
 }
 
 #[inline(always)]
-fn unsigned24(value: u32) -> u32 {
-    value & 0xff_ffff
+fn unsigned24<W: Word>(value: W) -> W {
+    value.masked(0xff_ffff)
 }
 
 #[inline(always)]
-fn low_mask(width: u32) -> u32 {
-    1u32.wrapping_shl(width).wrapping_sub(1)
+fn low_mask<W: Word>(width: W) -> W {
+    W::from(1).shifted_left(width).minus(1.into())
 }
 
 #[inline(always)]
 fn median<T: Ord + Copy>(a: T, b: T, c: T) -> T {
     a.min(b).max(a.max(b).min(c))
-}
-
-#[inline(always)]
-fn add_with_carry(a: u32, b: u32, carry: bool) -> (u32, bool) {
-    let partial = a.wrapping_add(b);
-    let sum = partial.wrapping_add(carry.into());
-    (sum, (partial < a) | (sum < partial))
-}
-
-#[inline(always)]
-fn subtract_with_borrow(a: u32, b: u32, borrow: bool) -> (u32, bool) {
-    let partial = a.wrapping_sub(b);
-    (partial.wrapping_sub(borrow.into()), (a < b) | (partial < borrow.into()))
 }
 
 /// The number of leading zeros, or all ones if there is no one.
@@ -169,27 +122,27 @@ pub fn pack(low: u16, high: u16) -> u32 {
 
 /// Steps that lowering also uses to carry out modifiers.
 pub mod step {
-    use super::{Function, pick, simd};
+    use super::{Function, Word, formula, pick, simd};
 
     pub fn copy() -> Function {
-        simd(|a: u32| a)
+        formula!(simd, |a: u32| a)
     }
 
     pub fn and_xor() -> Function {
-        simd(|a: u32, and: u32, xor: u32| a & and ^ xor)
+        formula!(simd, |a: u32, and: u32, xor: u32| a & and ^ xor)
     }
 
     /// Takes the distance first.
     pub fn shift_right() -> Function {
-        simd(|distance: u32, a: u32| a.wrapping_shr(distance))
+        formula!(simd, |distance: u32, a: u32| a.shifted_right(distance))
     }
 
     pub fn shift_left() -> Function {
-        simd(|distance: u32, a: u32| a.wrapping_shl(distance))
+        formula!(simd, |distance: u32, a: u32| a.shifted_left(distance))
     }
 
     pub fn extract_unsigned() -> Function {
-        simd(|a: u32, low: u32, width: u32| a.wrapping_shr(low) & super::low_mask(width))
+        formula!(simd, |a: u32, low: u32, width: u32| a.shifted_right(low) & super::low_mask(width))
     }
 
     pub fn extract_signed() -> Function {
@@ -201,7 +154,9 @@ pub mod step {
 
     /// Puts `new`, shifted left, into the bits of `old` that `mask` has.
     pub fn insert() -> Function {
-        simd(|old: u32, new: u32, low: u32, mask: u32| old & !mask | new.wrapping_shl(low) & mask)
+        formula!(simd, |old: u32, new: u32, low: u32, mask: u32| {
+            old & !mask | new.shifted_left(low) & mask
+        })
     }
 
     pub fn pack() -> Function {
@@ -216,25 +171,31 @@ pub fn find(name: &str) -> Option<Function> {
 fn find_32(name: &str) -> Option<Function> {
     Some(match name {
         "mov_b32" | "accvgpr_mov_b32" | "accvgpr_read_b32" | "accvgpr_write_b32" => step::copy(),
-        "cndmask_b32" => simd(|a: u32, b: u32, take_second: bool| pick(take_second, b, a)),
-        "add_u32" | "add_i32" => simd(u32::wrapping_add),
-        "sub_u32" | "sub_i32" => simd(u32::wrapping_sub),
-        "subrev_u32" => simd(|a: u32, b: u32| b.wrapping_sub(a)),
-        "add_co_u32" => simd(|a: u32, b: u32| (a.wrapping_add(b), a.wrapping_add(b) < a)),
-        "sub_co_u32" => simd(|a: u32, b: u32| (a.wrapping_sub(b), a < b)),
-        "subrev_co_u32" => simd(|a: u32, b: u32| (b.wrapping_sub(a), b < a)),
-        "addc_co_u32" => simd(add_with_carry),
-        "subb_co_u32" => simd(subtract_with_borrow),
-        "subbrev_co_u32" => simd(|a: u32, b: u32, borrow: bool| subtract_with_borrow(b, a, borrow)),
-        "add3_u32" => simd(|a: u32, b: u32, c: u32| a.wrapping_add(b).wrapping_add(c)),
-        "add_lshl_u32" => simd(|a: u32, b: u32, c: u32| a.wrapping_add(b).wrapping_shl(c)),
-        "lshl_add_u32" => simd(|a: u32, b: u32, c: u32| a.wrapping_shl(b).wrapping_add(c)),
-        "xad_u32" => simd(|a: u32, b: u32, c: u32| (a ^ b).wrapping_add(c)),
+        "cndmask_b32" => {
+            formula!(simd, |a: u32, b: u32, take_second: bool| a.unless(take_second, b))
+        }
+        "add_u32" | "add_i32" => formula!(simd, |a: u32, b: u32| a.plus(b)),
+        "sub_u32" | "sub_i32" => formula!(simd, |a: u32, b: u32| a.minus(b)),
+        "subrev_u32" => formula!(simd, |a: u32, b: u32| b.minus(a)),
+        "add_co_u32" => formula!(simd, |a: u32, b: u32| (a.plus(b), a.plus(b).is_below(a))),
+        "sub_co_u32" => formula!(simd, |a: u32, b: u32| (a.minus(b), a.is_below(b))),
+        "subrev_co_u32" => formula!(simd, |a: u32, b: u32| (b.minus(a), b.is_below(a))),
+        "addc_co_u32" => formula!(simd, |a: u32, b: u32, carry: bool| add_with_carry(a, b, carry)),
+        "subb_co_u32" => {
+            formula!(simd, |a: u32, b: u32, borrow: bool| subtract_with_borrow(a, b, borrow))
+        }
+        "subbrev_co_u32" => {
+            formula!(simd, |a: u32, b: u32, borrow: bool| subtract_with_borrow(b, a, borrow))
+        }
+        "add3_u32" => formula!(simd, |a: u32, b: u32, c: u32| a.plus(b).plus(c)),
+        "add_lshl_u32" => formula!(simd, |a: u32, b: u32, c: u32| a.plus(b).shifted_left(c)),
+        "lshl_add_u32" => formula!(simd, |a: u32, b: u32, c: u32| a.shifted_left(b).plus(c)),
+        "xad_u32" => formula!(simd, |a: u32, b: u32, c: u32| (a ^ b).plus(c)),
 
-        "mul_lo_u32" | "mul_lo_i32" => simd(u32::wrapping_mul),
-        "mul_hi_u32" => simd(|a: u32, b: u32| ((u64::from(a) * u64::from(b)) >> 32) as u32),
+        "mul_lo_u32" | "mul_lo_i32" => formula!(simd, |a: u32, b: u32| a.times(b)),
+        "mul_hi_u32" => formula!(simd, |a: u32, b: u32| a.times_high(b)),
         "mul_hi_i32" => simd(|a: i32, b: i32| ((i64::from(a) * i64::from(b)) >> 32) as i32),
-        "mul_u32_u24" => simd(|a: u32, b: u32| unsigned24(a).wrapping_mul(unsigned24(b))),
+        "mul_u32_u24" => formula!(simd, |a: u32, b: u32| unsigned24(a).times(unsigned24(b))),
         "mul_i32_i24" => simd(|a: i32, b: i32| signed24(a).wrapping_mul(signed24(b))),
         "mul_hi_u32_u24" => simd(|a: u32, b: u32| {
             ((u64::from(unsigned24(a)) * u64::from(unsigned24(b))) >> 32) as u32
@@ -243,7 +204,7 @@ fn find_32(name: &str) -> Option<Function> {
             plain(|a: i32, b: i32| ((i64::from(signed24(a)) * i64::from(signed24(b))) >> 32) as i32)
         }
         "mad_u32_u24" => {
-            simd(|a: u32, b: u32, c: u32| unsigned24(a).wrapping_mul(unsigned24(b)).wrapping_add(c))
+            formula!(simd, |a: u32, b: u32, c: u32| unsigned24(a).times(unsigned24(b)).plus(c))
         }
         "mad_i32_i24" => {
             simd(|a: i32, b: i32, c: i32| signed24(a).wrapping_mul(signed24(b)).wrapping_add(c))
@@ -255,10 +216,10 @@ fn find_32(name: &str) -> Option<Function> {
             plain(|a: i16, b: i16, c: i32| (i32::from(a) * i32::from(b)).wrapping_add(c))
         }
 
-        "min_i32" => simd(|a: i32, b: i32| a.min(b)),
-        "max_i32" => simd(|a: i32, b: i32| a.max(b)),
-        "min_u32" => simd(|a: u32, b: u32| a.min(b)),
-        "max_u32" => simd(|a: u32, b: u32| a.max(b)),
+        "min_i32" => formula!(simd, |a: u32, b: u32| a.unless(b.is_less_signed(a), b)),
+        "max_i32" => formula!(simd, |a: u32, b: u32| a.unless(a.is_less_signed(b), b)),
+        "min_u32" => formula!(simd, |a: u32, b: u32| a.unless(b.is_below(a), b)),
+        "max_u32" => formula!(simd, |a: u32, b: u32| a.unless(a.is_below(b), b)),
         "min3_i32" => simd(|a: i32, b: i32, c: i32| a.min(b).min(c)),
         "max3_i32" => simd(|a: i32, b: i32, c: i32| a.max(b).max(c)),
         "min3_u32" => simd(|a: u32, b: u32, c: u32| a.min(b).min(c)),
@@ -270,28 +231,28 @@ fn find_32(name: &str) -> Option<Function> {
         "minmax_u32" => simd(|a: u32, b: u32, c: u32| a.min(b).max(c)),
         "maxmin_u32" => simd(|a: u32, b: u32, c: u32| a.max(b).min(c)),
 
-        "not_b32" => simd(|a: u32| !a),
-        "and_b32" => simd(|a: u32, b: u32| a & b),
-        "or_b32" => simd(|a: u32, b: u32| a | b),
-        "xor_b32" => simd(|a: u32, b: u32| a ^ b),
-        "xnor_b32" => simd(|a: u32, b: u32| !(a ^ b)),
-        "or3_b32" => simd(|a: u32, b: u32, c: u32| a | b | c),
-        "xor3_b32" => simd(|a: u32, b: u32, c: u32| a ^ b ^ c),
-        "and_or_b32" => simd(|a: u32, b: u32, c: u32| a & b | c),
+        "not_b32" => formula!(simd, |a: u32| !a),
+        "and_b32" => formula!(simd, |a: u32, b: u32| a & b),
+        "or_b32" => formula!(simd, |a: u32, b: u32| a | b),
+        "xor_b32" => formula!(simd, |a: u32, b: u32| a ^ b),
+        "xnor_b32" => formula!(simd, |a: u32, b: u32| !(a ^ b)),
+        "or3_b32" => formula!(simd, |a: u32, b: u32, c: u32| a | b | c),
+        "xor3_b32" => formula!(simd, |a: u32, b: u32, c: u32| a ^ b ^ c),
+        "and_or_b32" => formula!(simd, |a: u32, b: u32, c: u32| a & b | c),
         "bitop3_b32" => simd(truth_table),
         "lshlrev_b32" => step::shift_left(),
         "lshrrev_b32" => step::shift_right(),
-        "ashrrev_i32" => simd(|distance: u32, a: i32| a.wrapping_shr(distance)),
-        "lshl_or_b32" => simd(|a: u32, b: u32, c: u32| a.wrapping_shl(b) | c),
-        "alignbit_b32" => simd(|high: u32, low: u32, by: u32| {
-            low.wrapping_shr(by) | (high << 1).wrapping_shl(!by)
+        "ashrrev_i32" => formula!(simd, |distance: u32, a: u32| a.shifted_right_signed(distance)),
+        "lshl_or_b32" => formula!(simd, |a: u32, b: u32, c: u32| a.shifted_left(b) | c),
+        "alignbit_b32" => formula!(simd, |high: u32, low: u32, by: u32| {
+            Split { low, high }.shifted_right(by.masked(31)).low
         }),
         "alignbyte_b32" => simd(|high: u32, low: u32, by: u32| {
             ((u64::from(high) << 32 | u64::from(low)) >> (by % 4 * 8)) as u32
         }),
         "bfe_u32" => step::extract_unsigned(),
         "bfe_i32" => step::extract_signed(),
-        "bfi_b32" => simd(|mask: u32, a: u32, b: u32| mask & a | !mask & b),
+        "bfi_b32" => formula!(simd, |mask: u32, a: u32, b: u32| mask & a | !mask & b),
         "bfm_b32" => simd(|width: u32, low: u32| low_mask(width).wrapping_shl(low)),
         "bfrev_b32" => simd(u32::reverse_bits),
         "perm_b32" => simd(permute_bytes),
@@ -377,21 +338,20 @@ fn find_16(name: &str) -> Option<Function> {
 
 fn find_64(name: &str) -> Option<Function> {
     Some(match name {
-        "mov_b64" => simd(|a: Split| a),
-        "lshlrev_b64" => simd(|distance: u32, a: Split| {
-            let near = a.shifted_left(distance);
-            let is_far = distance & 32 != 0;
-            Split { low: pick(is_far, 0, near.low), high: pick(is_far, near.low, near.high) }
+        "mov_b64" => formula!(simd, |a: Split| a),
+        "lshlrev_b64" => formula!(simd, |distance: u32, a: Split| a.shifted_left(distance)),
+        "lshrrev_b64" => formula!(simd, |distance: u32, a: Split| a.shifted_right(distance)),
+        "ashrrev_i64" => Function {
+            arguments: [Type::U32, Type::I64, Type::None, Type::None],
+            result: Type::I64,
+            ..formula!(simd, |distance: u32, a: Split| a.shifted_right_signed(distance))
+        },
+        "lshl_add_u64" => formula!(simd, |a: Split, distance: u32, c: Split| {
+            a.shifted_left(distance.masked(7)).plus_with_carry(c).0
         }),
-        "lshrrev_b64" => simd(|distance: u32, a: u64| a.wrapping_shr(distance)),
-        "ashrrev_i64" => simd(|distance: u32, a: i64| a.wrapping_shr(distance)),
-        "lshl_add_u64" => {
-            simd(|a: Split, distance: u32, c: Split| a.shifted_left(distance & 7).plus(c))
+        "mad_u64_u32" => {
+            formula!(simd, |a: u32, b: u32, c: Split| Split::product(a, b).plus_with_carry(c))
         }
-        "mad_u64_u32" => simd(|a: u32, b: u32, c: u64| {
-            let sum = (u64::from(a) * u64::from(b)).wrapping_add(c);
-            (sum, sum < c)
-        }),
         // The flag is the 65th bit of the exact sum.
         "mad_i64_i32" => simd(|a: i32, b: i32, c: i64| {
             let product = i64::from(a) * i64::from(b);

@@ -4,10 +4,12 @@
 
 pub mod compare;
 pub mod float;
+pub mod formula;
 pub mod integer;
 pub mod narrow;
 pub mod real;
 pub mod scalar;
+pub mod split;
 
 use std::borrow::Cow;
 

@@ -2,6 +2,7 @@
 //! destination.
 
 use super::float::*;
+use super::formula::formula;
 use super::integer::pack;
 use super::narrow::{from_bfloat, to_bfloat};
 use crate::exec::lanewise::{Function, plain, simd};
@@ -87,12 +88,12 @@ fn bfloat_dot(a: u32, b: u32, c: f32) -> f32 {
 
 fn single(name: &str) -> Option<Function> {
     Some(match name {
-        "add_f32" => simd(|a: f32, b: f32| a + b),
-        "sub_f32" => simd(|a: f32, b: f32| a - b),
-        "subrev_f32" => simd(|a: f32, b: f32| b - a),
-        "mul_f32" => simd(|a: f32, b: f32| a * b),
+        "add_f32" => formula!(simd, |a: f32, b: f32| a + b),
+        "sub_f32" => formula!(simd, |a: f32, b: f32| a - b),
+        "subrev_f32" => formula!(simd, |a: f32, b: f32| b - a),
+        "mul_f32" => formula!(simd, |a: f32, b: f32| a * b),
         "fma_f32" | "fmac_f32" | "fmaak_f32" | "fmamk_f32" => {
-            simd(|a: f32, b: f32, c: f32| a.mul_add(b, c))
+            formula!(simd, |a: f32, b: f32, c: f32| a.mul_add(b, c))
         }
         "mad_f32" | "mac_f32" | "madak_f32" | "madmk_f32" => simd(multiply_then_add),
         "mul_legacy_f32" => plain(|a: f32, b: f32| legacy_product(a, b).0 * legacy_product(a, b).1),

@@ -2,7 +2,9 @@
 //! destination.
 
 use super::float::{F16, pick};
+use super::formula::{Word, formula};
 use super::integer::{first_one_from_bottom, first_one_from_top};
+use super::split::{Split, add_with_carry, subtract_with_borrow};
 use crate::exec::lanewise::{Function, plain, scalar};
 
 #[inline(always)]
@@ -24,9 +26,25 @@ fn shift_and_add<const DISTANCE: u32>(a: u32, b: u32) -> (u32, bool) {
     (sum as u32, sum >> 32 != 0)
 }
 
+/// A formula that also says whether its result is nonzero.
+macro_rules! tested {
+    (|$($argument:ident: $kind:ty),*| $body:expr) => {
+        formula!(scalar, |$($argument: $kind),*| {
+            let result = $body;
+            (result, result.is_nonzero())
+        })
+    };
+}
+
+/// The sign of a word, as a flag.
+#[inline(always)]
+fn is_negative<W: Word>(value: W) -> W::Flag {
+    value.is_less_signed(0.into())
+}
+
 /// The instructions that exist for both widths, by their names without the type.
 macro_rules! bit_instructions {
-    ($name:expr, $unsigned:ty, $signed:ty, $is_signed:expr) => {{
+    ($name:expr, $word:ty, $unsigned:ty, $signed:ty, $is_signed:expr) => {{
         const BITS: u32 = <$unsigned>::BITS;
         /// How far left a field must go to end at the top, and then right to start at the bottom.
         fn field_shifts(control: u32) -> Option<(u32, u32)> {
@@ -36,22 +54,23 @@ macro_rules! bit_instructions {
             (width > 0).then(|| (BITS - low - width, BITS - width))
         }
         match $name {
-            "mov" => scalar(|a: $unsigned| a),
-            "cmov" => scalar(|a: $unsigned, old: $unsigned, scc: bool| pick(scc, a, old)),
-            "cselect" => scalar(|a: $unsigned, b: $unsigned, scc: bool| pick(scc, a, b)),
-            "not" => scalar(|a: $unsigned| nonzero(!a)),
-            "and" => scalar(|a: $unsigned, b: $unsigned| nonzero(a & b)),
-            "or" => scalar(|a: $unsigned, b: $unsigned| nonzero(a | b)),
-            "xor" => scalar(|a: $unsigned, b: $unsigned| nonzero(a ^ b)),
-            "nand" => scalar(|a: $unsigned, b: $unsigned| nonzero(!(a & b))),
-            "nor" => scalar(|a: $unsigned, b: $unsigned| nonzero(!(a | b))),
-            "xnor" => scalar(|a: $unsigned, b: $unsigned| nonzero(!(a ^ b))),
-            "andn1" => scalar(|a: $unsigned, b: $unsigned| nonzero(!a & b)),
-            "andn2" => scalar(|a: $unsigned, b: $unsigned| nonzero(a & !b)),
-            "orn1" => scalar(|a: $unsigned, b: $unsigned| nonzero(!a | b)),
-            "orn2" => scalar(|a: $unsigned, b: $unsigned| nonzero(a | !b)),
-            "lshl" => scalar(|a: $unsigned, by: u32| nonzero(a.wrapping_shl(by))),
-            "lshr" => scalar(|a: $unsigned, by: u32| nonzero(a.wrapping_shr(by))),
+            "mov" => formula!(scalar, |a: $word| a),
+            "cmov" => formula!(scalar, |a: $word, old: $word, scc: bool| old.unless(scc, a)),
+            "cselect" => formula!(scalar, |a: $word, b: $word, scc: bool| b.unless(scc, a)),
+            "not" => tested!(|a: $word| !a),
+            "and" => tested!(|a: $word, b: $word| a & b),
+            "or" => tested!(|a: $word, b: $word| a | b),
+            "xor" => tested!(|a: $word, b: $word| a ^ b),
+            "nand" => tested!(|a: $word, b: $word| !(a & b)),
+            "nor" => tested!(|a: $word, b: $word| !(a | b)),
+            "xnor" => tested!(|a: $word, b: $word| !(a ^ b)),
+            "andn1" => tested!(|a: $word, b: $word| !a & b),
+            "andn2" => tested!(|a: $word, b: $word| a & !b),
+            "orn1" => tested!(|a: $word, b: $word| !a | b),
+            "orn2" => tested!(|a: $word, b: $word| a | !b),
+            "lshl" => tested!(|a: $word, by: u32| a.shifted_left(by)),
+            "lshr" => tested!(|a: $word, by: u32| a.shifted_right(by)),
+            "ashr" if BITS == 32 => tested!(|a: u32, by: u32| a.shifted_right_signed(by)),
             "ashr" => scalar(|a: $signed, by: u32| nonzero(a.wrapping_shr(by))),
             "bfm" => scalar(|width: u32, low: u32| {
                 ((1 as $unsigned).wrapping_shl(width) - 1).wrapping_shl(low)
@@ -80,30 +99,50 @@ macro_rules! bit_instructions {
 fn bits(name: &str) -> Option<Function> {
     let (stem, kind) = name.rsplit_once('_')?;
     Some(match kind {
-        "b32" | "u32" | "i32" => bit_instructions!(stem, u32, i32, kind == "i32"),
-        "b64" | "u64" | "i64" => bit_instructions!(stem, u64, i64, kind == "i64"),
+        "b32" | "u32" | "i32" => bit_instructions!(stem, u32, u32, i32, kind == "i32"),
+        "b64" | "u64" | "i64" => bit_instructions!(stem, Split, u64, i64, kind == "i64"),
         _ => return None,
     })
 }
 
 pub fn find(name: &str) -> Option<Function> {
     Some(match name {
-        "add_u32" | "add_co_u32" => scalar(u32::overflowing_add),
-        "sub_u32" | "sub_co_u32" => scalar(u32::overflowing_sub),
-        "add_i32" | "add_co_i32" | "addk_i32" | "addk_co_i32" => scalar(i32::overflowing_add),
-        "sub_i32" | "sub_co_i32" => scalar(i32::overflowing_sub),
-        "addc_u32" | "addc_co_u32" => scalar(u32::carrying_add),
-        "subb_u32" | "subb_co_u32" => scalar(u32::borrowing_sub),
-        "add_u64" => scalar(u64::wrapping_add),
+        "add_u32" | "add_co_u32" => {
+            formula!(scalar, |a: u32, b: u32| (a.plus(b), a.plus(b).is_below(a)))
+        }
+        "sub_u32" | "sub_co_u32" => formula!(scalar, |a: u32, b: u32| (a.minus(b), a.is_below(b))),
+        "add_i32" | "add_co_i32" | "addk_i32" | "addk_co_i32" => {
+            formula!(scalar, |a: u32, b: u32| {
+                (a.plus(b), is_negative((a.plus(b) ^ a) & (a.plus(b) ^ b)))
+            })
+        }
+        "sub_i32" | "sub_co_i32" => formula!(scalar, |a: u32, b: u32| {
+            (a.minus(b), is_negative((a ^ b) & (a.minus(b) ^ a)))
+        }),
+        "addc_u32" | "addc_co_u32" => {
+            formula!(scalar, |a: u32, b: u32, carry: bool| add_with_carry(a, b, carry))
+        }
+        "subb_u32" | "subb_co_u32" => {
+            formula!(scalar, |a: u32, b: u32, borrow: bool| subtract_with_borrow(a, b, borrow))
+        }
+        "add_u64" => formula!(scalar, |a: Split, b: Split| a.plus_with_carry(b).0),
         "sub_u64" => scalar(u64::wrapping_sub),
         "mul_u64" => scalar(u64::wrapping_mul),
-        "mul_i32" | "mulk_i32" => scalar(u32::wrapping_mul),
-        "mul_hi_u32" => scalar(|a: u32, b: u32| ((u64::from(a) * u64::from(b)) >> 32) as u32),
+        "mul_i32" | "mulk_i32" => formula!(scalar, |a: u32, b: u32| a.times(b)),
+        "mul_hi_u32" => formula!(scalar, |a: u32, b: u32| a.times_high(b)),
         "mul_hi_i32" => scalar(|a: i32, b: i32| ((i64::from(a) * i64::from(b)) >> 32) as i32),
-        "min_i32" => scalar(|a: i32, b: i32| (a.min(b), a < b)),
-        "min_u32" => scalar(|a: u32, b: u32| (a.min(b), a < b)),
-        "max_i32" => scalar(|a: i32, b: i32| (a.max(b), a >= b)),
-        "max_u32" => scalar(|a: u32, b: u32| (a.max(b), a >= b)),
+        "min_i32" => formula!(scalar, |a: u32, b: u32| (
+            b.unless(a.is_less_signed(b), a),
+            a.is_less_signed(b)
+        )),
+        "min_u32" => formula!(scalar, |a: u32, b: u32| (b.unless(a.is_below(b), a), a.is_below(b))),
+        "max_i32" => formula!(scalar, |a: u32, b: u32| (
+            a.unless(a.is_less_signed(b), b),
+            !a.is_less_signed(b)
+        )),
+        "max_u32" => {
+            formula!(scalar, |a: u32, b: u32| (a.unless(a.is_below(b), b), !a.is_below(b)))
+        }
         "abs_i32" => scalar(|a: i32| nonzero(a.wrapping_abs())),
         "absdiff_i32" => scalar(|a: i32, b: i32| nonzero(a.wrapping_sub(b).wrapping_abs())),
         "lshl1_add_u32" => scalar(shift_and_add::<1>),

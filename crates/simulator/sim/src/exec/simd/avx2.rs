@@ -203,9 +203,9 @@ impl Simd for Avx2 {
         lanes: &mut Lanes,
     ) {
         // SAFETY: the caller vouches for the limit.
-        let new = unsafe { self.gather_near(base, limit, offsets, mask) }.unwrap_or_else(
-            #[inline(always)]
-            || {
+        let new = match unsafe { self.gather_near(base, limit, offsets, mask) } {
+            Some(near) => near,
+            None => {
                 let safe =
                     if mask == u32::MAX { *offsets } else { self.select(mask, *offsets, [0; 32]) };
                 let safe = opaque(&safe);
@@ -230,8 +230,8 @@ impl Simd for Avx2 {
                     };
                 }
                 Self::join(parts)
-            },
-        );
+            }
+        };
         self.update(lanes, mask, new);
     }
 

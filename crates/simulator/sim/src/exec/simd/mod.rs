@@ -48,6 +48,10 @@ impl Level {
         Level::available().pop().unwrap_or(Level(Features::Portable))
     }
 
+    pub(crate) fn has_avx2(self) -> bool {
+        self.0 != Features::Portable
+    }
+
     pub(crate) fn handler<K: Kernel>(self) -> Handler {
         self.vector_handler::<K>().unwrap_or(portable::<K>)
     }
