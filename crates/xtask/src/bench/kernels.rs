@@ -8,12 +8,12 @@ use std::time::Duration;
 use super::{Bench, STAMP, report, report_figure, stages, timed};
 use crate::shell::{Result, workspace};
 
-const SOURCE: &str = "benchmarks/kernels.hip";
-const KERNELS: [&str; 5] = ["arithmetic", "stencil", "gather", "reduction", "product"];
+pub const SOURCE: &str = "benchmarks/kernels.hip";
+pub const KERNELS: [&str; 5] = ["arithmetic", "stencil", "gather", "reduction", "product"];
 const HOST_LOOP: &str = "a host loop";
 
 /// The time of one launch and of the host's loop.
-fn measure(
+pub fn measure(
     mut command: Command,
     program: &Path,
     arguments: &[&str],
@@ -28,8 +28,12 @@ fn geometric_mean(ratios: &[f64]) -> f64 {
     ratios.iter().product::<f64>().powf(1.0 / ratios.len() as f64)
 }
 
+pub fn report_mean(ratios: &[f64]) {
+    report_figure("geometric mean", format!("{:>8.2} x", geometric_mean(ratios)));
+}
+
 /// `wavebreak run`, on these cores only.
-fn on_cores(bench: &Bench, cores: &str) -> Command {
+pub fn on_cores(bench: &Bench, cores: &str) -> Command {
     let mut command = Command::new("taskset");
     command.args(["--cpu-list", cores]).arg(&bench.wavebreak).arg("run");
     command
@@ -111,7 +115,7 @@ pub fn checks(bench: &Bench) -> Result {
             report(&format!("{kernel} {optimisation}, checked"), checked, "the run without", plain);
             ratios.push(checked.div_duration_f64(plain));
         }
-        report_figure("geometric mean", format!("{:>8.2} x", geometric_mean(&ratios)));
+        report_mean(&ratios);
     }
     Ok(())
 }
@@ -127,7 +131,7 @@ pub fn reverse(bench: &Bench) -> Result {
         report(&format!("{kernel}, recorded"), recorded, "a run on one core", plain);
         ratios.push(recorded.div_duration_f64(plain));
     }
-    report_figure("geometric mean", format!("{:>8.2} x", geometric_mean(&ratios)));
+    report_mean(&ratios);
 
     const STEPS: u32 = 2;
     let last_group = format!("break kernels.hip:{} if blockIdx.x == 4095", line_of("// @store")?);

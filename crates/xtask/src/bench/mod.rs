@@ -7,6 +7,7 @@ mod host;
 mod jobs;
 mod kernels;
 mod launch;
+mod peers;
 mod scaling;
 mod screen;
 mod startup;
@@ -32,6 +33,10 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("scaling", scaling::run_all),
     ("jobs", jobs::run_all),
     ("kernels", kernels::speed),
+    ("unoptimised", peers::unoptimised),
+    ("peers", peers::opencl),
+    ("copies", peers::copies),
+    ("sgemm", peers::sgemm),
     ("observers", kernels::observers),
     ("checks", kernels::checks),
     ("reverse", kernels::reverse),
