@@ -74,6 +74,8 @@ pub enum BreakpointChange {
         enabled: bool,
     },
     IgnoreCount(u64),
+    /// For hits that another session has counted.
+    Hits(u64),
     Condition {
         text: Option<String>,
         force: bool,
@@ -180,6 +182,7 @@ impl Session {
             BreakpointChange::IgnoreCount(count) => {
                 engine.edit_breakpoint(number, |it| it.ignore_count = count)
             }
+            BreakpointChange::Hits(hits) => engine.edit_breakpoint(number, |it| it.hits = hits),
             BreakpointChange::Condition { text, force } => {
                 engine.set_condition(self.selection, number, text.as_deref(), force)
             }

@@ -46,7 +46,7 @@ mod symbol_file;
 pub mod table;
 mod threads;
 
-pub use data::declaration_text;
+pub use data::{Display, Format, declaration_text};
 pub use debugger::{Debugger, Options};
 pub use error::{Error, Result, file_error};
 pub use gpu::check;

@@ -21,6 +21,7 @@ mod processes;
 pub mod protocol;
 mod ranks;
 mod saved_breakpoints;
+mod saved_values;
 
 pub use front::{Group, JobHandle, Plan, lead};
 pub use parts::{ARGUMENT, main};

@@ -7,7 +7,7 @@ use wb_symbols::{SourceFile, SourcePosition};
 use wb_target::Signal;
 
 /// Both ends of a link must have the same. Count up the last number when a type here changes.
-pub const VERSION: &str = concat!("wavebreak ", env!("CARGO_PKG_VERSION"), " (job protocol 1)");
+pub const VERSION: &str = concat!("wavebreak ", env!("CARGO_PKG_VERSION"), " (job protocol 2)");
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Order {
@@ -30,6 +30,9 @@ pub enum Request {
         arguments: String,
     },
     Restore(SavedBreakpoint),
+    RestoreVariable(SavedVariable),
+    RestoreDisplays(Vec<SavedDisplay>),
+    Leftovers,
     /// Attach to the process, or open the core file, that the agent was started for.
     Open,
     Truth(String),
@@ -142,6 +145,7 @@ pub enum Outcome {
     /// Innermost first, each with its level.
     Frames(Vec<(usize, Place)>),
     Variables(Vec<Variable>),
+    Leftovers(Box<Leftovers>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -149,6 +153,46 @@ pub struct SavedBreakpoint {
     pub number: u32,
     /// The commands that make it.
     pub script: String,
+}
+
+/// What must outlast an agent, besides its breakpoints.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Leftovers {
+    pub variables: Vec<SavedVariable>,
+    pub displays: Vec<SavedDisplay>,
+    /// By the breakpoint's number, for those that have been hit.
+    pub hits: Vec<(u32, u64)>,
+}
+
+/// A convenience variable.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SavedVariable {
+    pub name: String,
+    pub ty: SavedType,
+    pub bytes: Vec<u8>,
+}
+
+/// The usual numbers need no name, which would depend on the language.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum SavedType {
+    Int,
+    Long,
+    Float,
+    Double,
+    Named(String),
+}
+
+/// A [`wb_commands::Display`], with its format.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SavedDisplay {
+    pub number: u32,
+    pub enabled: bool,
+    pub text: String,
+    pub function: Option<String>,
+    pub count: Option<i64>,
+    pub letter: Option<char>,
+    pub size: Option<char>,
+    pub raw: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -3,12 +3,24 @@
 use crate::protocol::SavedBreakpoint;
 use wb_commands::breakpoints::script_for;
 use wb_commands::{Debugger, Result};
+use wb_engine::breakpoint::Disposition;
 
 pub fn all(debugger: &Debugger) -> Vec<SavedBreakpoint> {
     let breakpoints = debugger.session.engine().breakpoints();
     breakpoints
-        .map(|it| SavedBreakpoint { number: it.number, script: script_for(debugger, it) })
+        .map(|it| {
+            let mut script = script_for(debugger, it);
+            if let (Disposition::Disable(hits @ 1..), true) = (it.disposition, it.enabled) {
+                script += &format!("enable count {hits} $bpnum\n");
+            }
+            SavedBreakpoint { number: it.number, script }
+        })
         .collect()
+}
+
+pub fn hits(debugger: &Debugger) -> Vec<(u32, u64)> {
+    let breakpoints = debugger.session.engine().breakpoints();
+    breakpoints.filter(|it| it.hits > 0).map(|it| (it.number, it.hits)).collect()
 }
 
 /// They must come in the order of their numbers.

@@ -96,6 +96,10 @@ fn a_crashed_rank_leaves_the_others_usable() {
         let crash = format!("Rank 1 received signal SIGSEGV, ... at {}", place("ring.c", "crash"));
         job.expect("run crash", &[&crash, "Ranks [0, 2] are still running."]);
         job.expect("bt -merged", &["main at ...: rank 1", "Not shown: [0, 2] <running>"]);
+        job.expect("explain", &[&format!("{crash}.")]);
+        for command in ["print steps", "print -ranks steps"] {
+            job.expect(command, &["Ranks [0, 2] are running, so only globals are seen there, ..."]);
+        }
         job.await_answer(&["continue"], "Rank 1 terminated with signal SIGSEGV, ...");
         let waiting = "Ranks [0, 2] stopped in MPI_Allreduce, called from gather (...) at ...";
         job.await_answer(&["continue &", "interrupt"], waiting);
@@ -167,6 +171,61 @@ fn breakpoints_keep_their_numbers_and_ranks_in_the_next_run() {
         job.expect("print steps", &["[0, 2-3] <exited normally>", "[1] = 8"]);
         job.expect("continue", &["[1] rank 1 took 8 steps", "Rank 1 exited normally."]);
     }
+}
+
+#[test]
+fn variables_displays_and_hit_counts_outlast_a_run() {
+    let mut job = Prompt::launch(&plain_launcher(3), &tasks());
+    job.expect("set $count = 0", &[]);
+    job.expect("print $wanted = 8", &[]);
+    job.expect("break report", &[]);
+    job.expect("run", &["Ranks [0-2] hit Breakpoint 1, ..."]);
+    job.expect("set $count += 5", &[]);
+    job.expect("set $own = steps", &[]);
+    job.expect("set $name = \"halo\"", &[]);
+    job.expect("display/x steps", &[]);
+    job.expect("rank apply 1 display rank", &[]);
+    let differing = "$own is void between runs, as the ranks differ: ...[1] = 8...";
+    job.expect("continue", &["Ranks [0-2] exited normally.", differing]);
+    job.expect("print $count", &["$2 = 5"]);
+    job.expect("print $own", &["$3 = void"]);
+    job.expect("info breakpoints", &["...breakpoint already hit 3 times"]);
+    let printed = job.expect("run", &["[0, 2] 1: /x steps = 0x28"]);
+    assert_eq!(printed.matches("2: rank = ").count(), 1, "{printed}");
+    job.expect("print -ranks $own == $wanted", &["[0, 2] = 0", "[1] = 1"]);
+    job.expect("print -ranks $name", &["[0-2] = \"halo\""]);
+    job.expect("set $count *= 2", &[]);
+    // This one ends the run before it, with the ranks still there.
+    job.expect("run", &[]);
+    job.expect("print -ranks $count", &["[0-2] = 10"]);
+    job.expect("continue", &["[1] rank 1 took 8 steps"]);
+    job.expect("set $own = 1", &[]);
+    job.expect("run", &[]);
+    job.expect("print -ranks $own", &["[0-2] = 1"]);
+}
+
+#[test]
+fn a_breakpoint_for_one_hit_stops_each_rank_once() {
+    let mut job = Prompt::launch(&plain_launcher(2), &tasks());
+    job.expect("break report", &[]);
+    job.expect("enable once 1", &[]);
+    job.expect("run", &["Ranks [0-1] hit Breakpoint 1, ..."]);
+    job.expect("info breakpoints", &["1 ... dis  n ..."]);
+}
+
+#[test]
+fn a_rank_that_is_made_to_return_is_listed_in_its_caller() {
+    let mut job = Prompt::launch(&plain_launcher(2), &tasks());
+    job.expect("break report", &[]);
+    job.expect("run", &[]);
+    job.expect("print (int) getpid() > 0", &["[0-1] = 1"]);
+    job.expect("rank apply 1 return", &[]);
+    job.expect(
+        "info ranks",
+        &["* [0] ... hit Breakpoint 1, ...", "* [1] ... stopped in main at ..."],
+    );
+    let printed = job.expect("continue", &["[0] rank 0 took 40 steps"]);
+    assert!(!printed.contains("rank 1 took"), "{printed}");
 }
 
 #[test]

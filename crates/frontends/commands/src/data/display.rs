@@ -9,14 +9,14 @@ use wb_symbols::Function;
 
 #[derive(Clone)]
 pub struct Display {
-    number: u32,
-    enabled: bool,
-    text: String,
+    pub number: u32,
+    pub enabled: bool,
+    pub text: String,
     /// With a size, it is shown as `x` would.
-    format: Format,
+    pub format: Format,
     /// The function whose variables it uses. It is known by name, so as to outlast a run and a
     /// rebuild.
-    function: Option<String>,
+    pub function: Option<String>,
 }
 
 pub fn register(table: &mut Table) {
@@ -84,6 +84,16 @@ fn display(debugger: &mut Debugger, text: &str) -> Result {
 }
 
 impl Debugger {
+    pub fn displays(&self) -> &[Display] {
+        &self.data.displays
+    }
+
+    pub fn set_displays(&mut self, displays: Vec<Display>) {
+        let numbers = displays.iter().map(|display| display.number);
+        self.data.last_display_number = numbers.fold(self.data.last_display_number, u32::max);
+        self.data.displays = displays;
+    }
+
     pub fn show_displays(&mut self) {
         for display in self.data.displays.clone().iter().filter(|display| display.enabled) {
             self.show_display(display);

@@ -13,6 +13,8 @@ mod settings;
 mod symbols;
 mod types;
 
+pub use display::Display;
+pub use examine::Format;
 pub use listings::declaration_text;
 
 pub(crate) use settings::{limit_text, parse_count};

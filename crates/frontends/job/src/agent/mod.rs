@@ -14,10 +14,10 @@ mod variables;
 use crate::net::link::{Link, Secret};
 use crate::parts::Subject;
 use crate::protocol::{
-    Answer, Cause, Detail, Ending, Identity, News, Order, Outcome, Request, SavedBreakpoint, State,
-    Stop,
+    Answer, Cause, Detail, Ending, Identity, Leftovers, News, Order, Outcome, Request,
+    SavedBreakpoint, State, Stop,
 };
-use crate::saved_breakpoints;
+use crate::{saved_breakpoints, saved_values};
 use console::Transcript;
 use output::RankOutput;
 use std::cell::{Cell, RefCell};
@@ -30,6 +30,7 @@ use uplink::{Orders, Uplink};
 use wb_commands::jobs::Companion;
 use wb_commands::table::Table;
 use wb_commands::{Debugger, Result, guarded};
+use wb_engine::Selection;
 use wb_session::Session;
 
 /// Which rank an agent is for.
@@ -50,6 +51,8 @@ struct Agent {
     is_to_interrupt: Cell<bool>,
     /// Why the rank last stopped, while it is still there.
     stop: RefCell<Option<Stop>>,
+    /// The thread that `stop` describes, and its program counter then.
+    stopped_at: Cell<Option<(Selection, u64)>>,
     /// What the front end was last told.
     told_state: RefCell<State>,
     told_breakpoints: RefCell<(u64, Vec<SavedBreakpoint>)>,
@@ -81,6 +84,7 @@ pub fn serve(session: Session, table: Table, link: Link, post: Post) -> io::Resu
         unanswered: Cell::new(None),
         is_to_interrupt: Cell::new(false),
         stop: RefCell::new(None),
+        stopped_at: Cell::new(None),
         told_state: RefCell::new(State::NoProcess),
         told_breakpoints: RefCell::default(),
         groups: group::Groups::default(),
@@ -182,6 +186,15 @@ impl Agent {
                 debugger.load_program(&wb_sys::text::to_path(&program))?;
             }
             Request::Restore(saved) => saved_breakpoints::restore(debugger, &saved)?,
+            Request::RestoreVariable(saved) => saved_values::restore_variable(debugger, &saved)?,
+            Request::RestoreDisplays(saved) => saved_values::restore_displays(debugger, &saved),
+            Request::Leftovers => {
+                return Ok(Outcome::Leftovers(Box::new(Leftovers {
+                    variables: saved_values::variables(debugger),
+                    displays: saved_values::displays(debugger),
+                    hits: saved_breakpoints::hits(debugger),
+                })));
+            }
             Request::Open => self.open(debugger)?,
             Request::Truth(text) => {
                 return Ok(Outcome::Truth(debugger.session.evaluate_truth(&text)?));

@@ -85,6 +85,11 @@ fn show_details(debugger: &mut Debugger, stop: &wb_session::Stop, place: Selecti
     debugger.show_displays();
 }
 
+fn with_pc(debugger: &Debugger, selection: Selection) -> Option<(Selection, u64)> {
+    let innermost = Selection { frame: 0, ..selection };
+    Some((innermost, debugger.session.engine().frame(innermost).ok()?.pc()))
+}
+
 impl Agent {
     pub(super) fn state(&self, debugger: &Debugger) -> State {
         let session = &debugger.session;
@@ -102,9 +107,16 @@ impl Agent {
         }
         state_without_process(debugger).unwrap_or_else(|| {
             let mut stop = self.stop.borrow_mut();
-            let stop = stop.get_or_insert_with(|| Stop {
-                cause: Cause::Plain,
-                whereabouts: places::whereabouts(debugger, session.selection()),
+            // `return` and an assignment to `$pc` move a thread without a stop.
+            if let Some((thread, pc)) = self.stopped_at.get()
+                && with_pc(debugger, thread).is_some_and(|(_, now)| now != pc)
+            {
+                stop.take();
+            }
+            let stop = stop.get_or_insert_with(|| {
+                self.stopped_at.set(with_pc(debugger, session.selection()));
+                let whereabouts = places::whereabouts(debugger, session.selection());
+                Stop { cause: Cause::Plain, whereabouts }
             });
             State::Stopped(stop.clone())
         })
@@ -139,6 +151,7 @@ impl Observer for Agent {
                 let brief =
                     Stop { cause: cause_of(stop), whereabouts: whereabouts.unwrap_or_default() };
                 self.stop.replace(Some(brief.clone()));
+                self.stopped_at.set(stop.place.and_then(|place| with_pc(debugger, place)));
                 if !self.transcript.is_brief() {
                     return;
                 }

@@ -2,9 +2,9 @@
 
 use super::Front;
 use super::live::{Answers, Live};
-use super::wording::{ranks_that, subject, whereabouts_text};
+use super::wording::{ranks_that, stop_text, subject, whereabouts_text};
 use crate::RankSet;
-use crate::protocol::{Outcome, Request, Standing, State, Whereabouts};
+use crate::protocol::{Cause, Outcome, Request, Standing, State, Stop, Whereabouts};
 use wb_commands::style::Style;
 use wb_commands::{Debugger, Result};
 
@@ -97,6 +97,12 @@ impl Front {
     pub(super) fn explain(&self, debugger: &mut Debugger) -> Result {
         let mut live = self.live()?;
         let answers = live.ask_stopped(debugger, Request::Standing)?;
+        // A crash is the likeliest reason for the others' wait.
+        for (ranks, state) in live.job.states.among(&live.chosen()) {
+            if let State::Stopped(stop @ Stop { cause: Cause::Signal(_), .. }) = state {
+                say!(debugger, "{}.", stop_text(&ranks, stop));
+            }
+        }
         let standings = answers.iter().filter_map(|(ranks, answer)| match &answer.outcome {
             Outcome::Standing(standing) => Some((ranks, &**standing)),
             _ => None,

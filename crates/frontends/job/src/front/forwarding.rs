@@ -9,6 +9,9 @@ use wb_commands::style::plain;
 use wb_commands::table::{Class, Command};
 use wb_commands::{Debugger, Result};
 
+/// A name may mean a local in the ranks that have stopped, and a global in the others.
+const RUNNING_NOTE: &str = " running, so only globals are seen there, and they may be changing.";
+
 impl Live {
     /// Says why some of `ranks` will give no answer, and gives the others.
     pub fn leave_out_absent(&self, debugger: &Debugger, ranks: &RankSet) -> RankSet {
@@ -166,6 +169,10 @@ impl Front {
             Class::Breakpoints => acting,
             _ => live.leave_out_absent(debugger, &acting),
         };
+        let running = asked.within(&live.job.running());
+        if command.class == Class::Data && !running.is_empty() && !live.teller.is_lone {
+            say!(debugger, "{}", ranks_that(&running, "is", "are") + RUNNING_NOTE);
+        }
         live.teller.has_shown_stop = false;
         live.teller.has_failure = false;
         let answers = live.ask(debugger, &asked, request)?;
@@ -273,6 +280,10 @@ impl Front {
         let mut live = self.live()?;
         let chosen = live.chosen();
         let asked = chosen.within(&live.job.with_process()).without(&live.job.silent);
+        let running = asked.within(&live.job.running());
+        if !running.is_empty() {
+            say!(debugger, "{}", ranks_that(&running, "is", "are") + RUNNING_NOTE);
+        }
         let answers = live.ask(debugger, &asked, request)?;
         let has_value = answers.iter().any(|(_, answer)| answer.outcome == Outcome::Done);
         if !has_value && !answers.is_empty() {

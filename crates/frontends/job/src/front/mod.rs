@@ -8,6 +8,7 @@ mod forwarding;
 mod handle;
 mod job;
 mod kept_breakpoints;
+mod kept_values;
 mod launcher;
 mod live;
 mod rank_table;
@@ -21,6 +22,7 @@ pub use handle::{Group, JobHandle};
 
 use crate::protocol::State;
 use kept_breakpoints::KeptBreakpoints;
+use kept_values::KeptValues;
 use live::Live;
 use std::cell::{Cell, RefCell, RefMut};
 use std::os::fd::OwnedFd;
@@ -75,6 +77,7 @@ struct Front {
     /// The commands, each of some lines, that make a new agent's settings like ours.
     settings: RefCell<Vec<Vec<String>>>,
     breakpoints: RefCell<KeptBreakpoints>,
+    values: RefCell<KeptValues>,
     /// The `with` commands in progress, as the start of a line.
     prefix: RefCell<String>,
     exit_status: Cell<Option<i32>>,
@@ -91,6 +94,7 @@ pub fn lead(debugger: &mut Debugger, plan: Plan, gpu: Option<String>) -> JobHand
         live: RefCell::new(None),
         settings: RefCell::default(),
         breakpoints: RefCell::default(),
+        values: RefCell::default(),
         prefix: RefCell::default(),
         exit_status: Cell::new(None),
         is_running_own_script: Cell::new(false),
@@ -137,6 +141,7 @@ impl Front {
 
     fn end_job(&self, debugger: &mut Debugger) {
         let Some(mut live) = self.live.take() else { return };
+        let left = kept_values::collect(debugger, &mut live);
         let status = live.close(debugger);
         self.exit_status.set(status);
         debugger.session.set_integer("_exitcode", status.map(i64::from));
@@ -144,7 +149,10 @@ impl Front {
             let mut kept = self.breakpoints.take();
             kept.take_over(debugger, &live.job);
             self.breakpoints.replace(kept);
+            kept_values::add_up_hits(debugger, &left);
         }
+        let values = KeptValues::take_over(debugger, &live.job.members, &left);
+        self.values.replace(values);
     }
 }
 

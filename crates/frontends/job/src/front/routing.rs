@@ -107,8 +107,8 @@ impl Front {
                 return self.live().map(drop);
             }
             debugger.run_command(id, arguments)?;
-            let is_variable = matches!(name, "set" | "set variable" | "init-if-undefined");
-            if is_variable || matches!(name, "display" | "undisplay") {
+            // Its value may be each rank's own, as that of `$_rank` is.
+            if matches!(name, "set" | "set variable" | "init-if-undefined") {
                 self.settings.borrow_mut().push(vec![line]);
             }
             return Ok(());

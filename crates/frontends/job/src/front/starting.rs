@@ -93,6 +93,7 @@ impl Front {
         }
         let settings = self.settings.borrow().clone().into_iter();
         let mut requests: Vec<_> = settings.map(|lines| (all.clone(), commands(lines))).collect();
+        requests.extend(self.values.borrow().for_ranks(debugger, &all));
         let breakpoints = self.breakpoints.borrow().for_ranks(debugger, &all).into_iter();
         requests.extend(breakpoints.map(|(ranks, saved)| (ranks, Request::Restore(saved))));
         for (ranks, request) in requests {
