@@ -98,6 +98,28 @@ fn explain_gives_pythons_lines_and_the_calls_of_nccl() {
 }
 
 #[test]
+fn explain_gives_the_lines_of_an_installed_python_package() {
+    let library = compile("jobs/collectives.c", &["-shared", "-fPIC", "-g0"]);
+    let scratch = tempfile::tempdir().unwrap();
+    let gate = scratch.path().join("gate");
+    let script = scratch.path().join("site-packages/train.py");
+    std::fs::create_dir(script.parent().unwrap()).unwrap();
+    std::fs::copy(source_path("jobs/train.py"), &script).unwrap();
+    let [script, library, gate_name] = [script, library, gate.clone()].map(text);
+    let line = format!("{} /usr/bin/python3 {script} {library} {gate_name}", plain_launcher(2));
+    let mut job = Background::start(&line);
+    job.await_text("waiting", 2);
+    let reduce = place("train.py", "reduce");
+    let waiting = format!("Rank 0 is in ncclAllReduce, called from step at ...{reduce}.");
+    eventually(&waiting, || {
+        find_line(&batch(&["--job", &job.pid(), "-ex", "explain"]).1, &waiting).is_some()
+    });
+    std::fs::write(gate, "").unwrap();
+    assert!(job.await_end());
+    assert_eq!(job.printed().matches("done").count(), 2);
+}
+
+#[test]
 fn each_faulting_rank_leaves_a_core_and_they_open_together() {
     let scratch = tempfile::tempdir().unwrap();
     let core = text(scratch.path().join("core"));

@@ -229,6 +229,23 @@ fn a_rank_that_is_made_to_return_is_listed_in_its_caller() {
 }
 
 #[test]
+fn a_rank_that_goes_on_alone_is_said_to_wait_for_the_others() {
+    let mut job = Prompt::launch(&Mpi::Hydra.launcher(2), &Mpi::Hydra.compile("ring.c"));
+    job.expect("tbreak gather", &[]);
+    job.expect("run", &[]);
+    job.expect("set parallel patience 1", &[]);
+    job.expect("ranks 0", &[]);
+    let start = job.0.shown.len();
+    job.0.type_keys("continue\n");
+    job.await_line("Rank 0 is still running, and may be waiting for the stopped rank 1; ...");
+    job.0.type_keys("\x03");
+    assert!(job.0.read_until(|shown| shown[start..].ends_with(PROMPT)));
+    job.expect("ranks all", &[]);
+    job.expect("set parallel patience unlimited", &[]);
+    job.expect("continue", &["[0] total 48, secret unseen", "Ranks [0-1] exited normally."]);
+}
+
+#[test]
 fn scripts_follow_the_ranks_values() {
     let script = "define bump\nset var steps += $arg0\nend\nset $bonus = 2\nbreak report\nrun\n\
                   if steps > 0\necho positive\\n\nend\neval \"bump %d\", $bonus\n\

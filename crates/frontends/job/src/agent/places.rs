@@ -103,7 +103,10 @@ fn up_to_library(frames: &[KnownFrame]) -> &[KnownFrame] {
 fn summarise(frames: &[KnownFrame]) -> Whereabouts {
     let own = frames.iter().position(|frame| frame.is_own);
     let Some(first) = frames.first() else { return Whereabouts::default() };
-    let caller = own.or((first.communicates && frames.len() > 1).then_some(1)).unwrap_or(0);
+    // An installed Python package has no frame of the user's own, but it has lines.
+    let with_line = frames.iter().position(|frame| frame.place.position.is_some());
+    let other = (first.communicates && frames.len() > 1).then(|| with_line.unwrap_or(1));
+    let caller = own.or(other).unwrap_or(0);
     let inside = if first.communicates && caller > 0 {
         first.place.function.clone()
     } else {

@@ -9,6 +9,7 @@ use crate::protocol::{Leftovers, Outcome, Request, SavedDisplay, SavedVariable};
 use crate::saved_values;
 use std::collections::{BTreeMap, BTreeSet};
 use wb_commands::Debugger;
+use wb_commands::style::plain;
 use wb_session::BreakpointChange;
 
 #[derive(Default)]
@@ -48,13 +49,18 @@ pub fn add_up_hits(debugger: &mut Debugger, left: &[(RankSet, Leftovers)]) {
 
 fn variants_text(debugger: &mut Debugger, name: &str, variants: &ByRank<SavedVariable>) -> String {
     const MOST_SHOWN: usize = 8;
+    const LONGEST: usize = 40;
     let mut shown = Vec::new();
     for (ranks, saved) in variants.iter().take(MOST_SHOWN) {
         let (text, result) = debugger.capture(|it| {
             saved_values::restore_variable(it, saved)?;
             it.execute(&format!("output ${name}"))
         });
-        shown.push(format!("{ranks} = {}", if result.is_ok() { &text } else { "?" }));
+        let text = if result.is_ok() { plain(&text).to_string() } else { "?".into() };
+        match text.char_indices().nth(LONGEST) {
+            Some((end, _)) => shown.push(format!("{ranks} = {}...", &text[..end])),
+            None => shown.push(format!("{ranks} = {text}")),
+        }
     }
     if variants.iter().count() > MOST_SHOWN {
         shown.push("...".into());

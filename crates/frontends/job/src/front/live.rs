@@ -5,7 +5,7 @@ use super::choosing::Choice;
 use super::job::Job;
 use super::launcher::LauncherEvent;
 use super::telling::Teller;
-use super::wording::{ranks_that, refusal_text};
+use super::wording::{ranks_text, ranks_that, refusal_text};
 use crate::RankSet;
 use crate::merged::Merged;
 use crate::net::hub::Event;
@@ -220,6 +220,7 @@ impl Live {
         let patience = debugger.options.parallel.patience.map(|it| Duration::from_secs(it as u64));
         let mut progress = (ranks.clone(), Instant::now());
         let mut was_interrupted = false;
+        let mut has_hinted = false;
         loop {
             let running = ranks.within(&self.job.running()).without(&self.job.silent);
             if running.is_empty() {
@@ -230,7 +231,11 @@ impl Live {
             }
             let ended_well = self.job.states.ranks_where(|it| *it == State::Ended(Ending::Code(0)));
             let has_stopped = !ranks.without(&running).without(&ended_well).is_empty();
-            if has_stopped && patience.is_some_and(|patience| progress.1.elapsed() > patience) {
+            let is_slow = patience.is_some_and(|patience| progress.1.elapsed() > patience);
+            if is_slow && !has_stopped && !std::mem::replace(&mut has_hinted, true) {
+                self.hint_at_held_ranks(debugger, &running);
+            }
+            if has_stopped && is_slow {
                 self.show_held(debugger);
                 say!(debugger, "{} still running.", ranks_that(&running, "is", "are"));
                 return Ok(());
@@ -241,6 +246,19 @@ impl Live {
                 }
                 self.job.send(&running, Request::Interrupt);
             }
+        }
+    }
+
+    /// Ranks that go on alone never come out of a collective.
+    fn hint_at_held_ranks(&self, debugger: &Debugger, running: &RankSet) {
+        let held = self.job.states.ranks_where(|it| matches!(it, State::Stopped(_)));
+        if !held.is_empty() {
+            say!(
+                debugger,
+                "{} still running, and may be waiting for the stopped {}; Ctrl-C interrupts.",
+                ranks_that(running, "is", "are"),
+                ranks_text(&held)
+            );
         }
     }
 
