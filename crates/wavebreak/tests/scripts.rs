@@ -75,6 +75,25 @@ fn python_is_not_loaded_until_a_script_needs_it() {
 }
 
 #[test]
+fn a_script_can_hand_a_value_on_to_the_built_in_printers() {
+    let program = compile("scripts/standard.cc", &[]);
+    let commands = [
+        &break_at("standard.cc", "end"),
+        "run",
+        "python of = lambda name: gdb.default_visualizer(gdb.parse_and_eval(name))",
+        "python items = lambda it: [(name, str(value)) for name, value in it.children()]",
+        "python print(of('ages').to_string(), of('ages').display_hint(), items(of('ages')))",
+        "python print([int(value) for _, value in of('many').children()] == list(range(100)))",
+        "python key = gdb.default_visualizer(next(of('ages').children())[1])",
+        "python print(key.display_hint(), key.to_string().value().string(length=3), of('1'))",
+        "continue",
+    ];
+    let map = r#"std::map with 1 element map [('[0]', '"ann"'), ('[1]', '4')]"#;
+    let said = batch(debugger(), &program, &[], &commands);
+    assert_has(&said, &[map, "True\n", "string ann None", "exited normally"]);
+}
+
+#[test]
 fn a_missing_or_broken_python_costs_only_the_script() {
     let program = compile("scripts/shapes.cc", &[]);
     let cases = [

@@ -10,5 +10,7 @@ int main() {
   std::map<std::string, int> ages = {{"ann", 4}};
   std::list<char> letters = {'a'};
   auto owned = std::make_unique<long>(7);
+  std::list<int> many;
+  for (int i = 0; i < 100; i++) many.push_back(i);
   return 0; // @end
 }

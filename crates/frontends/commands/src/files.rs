@@ -91,6 +91,11 @@ pub fn register(table: &mut Table) {
         .add("info files", info_files, "List the sections of the program and its libraries.")
         .alias(&["info target"]);
     table.add(
+        "maintenance info sections",
+        list_sections,
+        "List the program's sections, with their offsets in its file and their flags.",
+    );
+    table.add(
         "sharedlibrary",
         |it, _| {
             it.session.discard_library_symbols(false);
@@ -283,6 +288,42 @@ fn info_libraries(debugger: &mut Debugger, pattern: &str) -> Result {
     }
     if any_bare {
         say!(debugger, "(*): Shared library is missing debugging information.");
+    }
+    Ok(())
+}
+
+fn list_sections(debugger: &mut Debugger, arguments: &str) -> Result {
+    if !arguments.is_empty() {
+        bail!("\"maintenance info sections\" takes no arguments.");
+    }
+    let Some(main) = debugger.program().executable() else { return Ok(()) };
+    let name = Style::File.of(main.module.name());
+    say!(debugger, "Exec file: `{name}', file type {}.", wb_arch::HOST.file_format());
+    let sections = main.module.sections().iter().filter(|section| !section.name.is_empty());
+    for (index, section) in sections.enumerate() {
+        let mut range = section.range();
+        if section.allocated {
+            range = main.range_to_runtime(range);
+        }
+        let is_loaded = section.allocated && section.has_contents;
+        let flags = [
+            (section.allocated, " ALLOC"),
+            (is_loaded, " LOAD"),
+            (!section.writable, " READONLY"),
+            (section.executable, " CODE"),
+            (is_loaded && !section.executable, " DATA"),
+            (section.has_contents, " HAS_CONTENTS"),
+        ];
+        let flags: String = flags.iter().filter(|(has, _)| *has).map(|(_, word)| *word).collect();
+        say!(
+            debugger,
+            " {:8} {:#010x}->{:#010x} at {:#010x}: {}{flags}",
+            format!("[{index}]"),
+            range.start,
+            range.end,
+            section.file_offset,
+            Style::Plain.of(&section.name)
+        );
     }
     Ok(())
 }

@@ -34,6 +34,37 @@ pub fn register(table: &mut Table) {
         "Show the floating-point registers.",
     );
     table.add("info vector", |debugger, _| show(debugger, "vector"), "Show the vector registers.");
+    table.class = Class::Support;
+    table.add(
+        "maintenance print register-groups",
+        list_groups,
+        "List the selected thread's registers, with the size and the groups of each.",
+    );
+}
+
+/// Scripts split each row into GDB's seven columns.
+fn list_groups(debugger: &mut Debugger, _: &str) -> Result {
+    debugger.session.selected_frame("The program has no registers now.")?;
+    let all = debugger.session.evaluation(debugger.session.selection()).registers();
+    say!(debugger, " Name         Nr  Rel Offset    Size  Type            Groups");
+    let mut offset = 0;
+    for RegisterInfo { id, name, size, kind, groups } in all {
+        let own = GROUPS.iter().filter(|(_, group)| groups.contains(group));
+        let groups = own.map(|(name, _)| *name).chain(["all"]).collect::<Vec<_>>().join(",");
+        let kind = match kind {
+            RegisterKind::Signed => "signed",
+            RegisterKind::Unsigned => "unsigned",
+            RegisterKind::CodePointer => "code_ptr",
+            RegisterKind::DataPointer => "data_ptr",
+            RegisterKind::Flags(_) => "flags",
+            RegisterKind::Extended => "i387_ext",
+            RegisterKind::Packed => "packed",
+            RegisterKind::PerLane => "per_lane",
+        };
+        say!(debugger, " {name:10} {0:4} {0:4} {offset:6} {size:7}  {kind:15} {groups}", id.0);
+        offset += size;
+    }
+    Ok(())
 }
 
 /// A register in hexadecimal, and in its own type's way.

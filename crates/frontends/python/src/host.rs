@@ -146,6 +146,8 @@ impl<'a> Host<'a> {
         home: Selection,
         make: impl FnOnce(&dyn Context) -> wb_expr::Result<Value>,
     ) -> Result<Rc<Held>> {
+        // What comes from a wave that has ended must not be read in another.
+        let is_gone = home.thread.is_some_and(|key| self.engine().thread(key).is_err());
         let context = self.evaluation(home);
         let value = make(&context)?;
         value.ty().complete_from(context.program());
@@ -155,7 +157,7 @@ impl<'a> Host<'a> {
         if is_in_registers {
             _ = value.read(&context);
         }
-        let is_bound = is_in_registers || context.machine().arch().is_gpu();
+        let is_bound = is_gone || is_in_registers || context.machine().arch().is_gpu();
         Ok(Rc::new(Held { value, home, is_bound }))
     }
 

@@ -30,6 +30,7 @@ pub fn sources() -> Vec<(&'static str, &'static str)> {
         "gdb/_parameter.py",
         "gdb/_posted.py",
         "gdb/_scripts.py",
+        "gdb/_standard.py",
         "gdb/_streams.py",
         "gdb/_support.py",
         "gdb/_symbols.py",

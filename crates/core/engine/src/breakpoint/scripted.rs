@@ -2,8 +2,9 @@
 //!
 //! A script may run commands, which only a front end can. So the stop is set aside while the front
 //! end asks, and examined once it has answered. Where no front end can be reached, which is during
-//! a call and for a watchpoint, the engine asks by itself.
+//! a call and for a watchpoint that steps or that a copy has fired, the engine asks by itself.
 
+use super::watch::WatchReports;
 use crate::thread::Pending;
 use crate::{Change, Engine, Selection, ThreadKey};
 use std::collections::BTreeMap;
@@ -16,6 +17,7 @@ pub(crate) struct Questions {
     open: Option<(ThreadKey, Stop)>,
     /// For each breakpoint, the lanes that are to stop.
     answers: BTreeMap<ThreadKey, Vec<(u32, LaneMask)>>,
+    watch_reports: BTreeMap<ThreadKey, WatchReports>,
 }
 
 impl Questions {
@@ -25,6 +27,11 @@ impl Questions {
 
     pub fn forget_answers(&mut self, key: ThreadKey) {
         self.answers.remove(&key);
+        self.watch_reports.remove(&key);
+    }
+
+    pub(super) fn take_watch_reports(&mut self, key: ThreadKey) -> WatchReports {
+        self.watch_reports.remove(&key).unwrap_or_default()
     }
 }
 
@@ -60,7 +67,13 @@ impl Engine {
             Some(lane) if is_wave => (it.number, stop.active_lanes & 1 << (lane % 64)),
             _ => (it.number, stop.active_lanes),
         });
-        let breakpoints: Vec<_> = asked.collect();
+        let mut breakpoints: Vec<_> = asked.collect();
+        if let StopReason::Watchpoints { hits: fired, lanes } = &stop.reason {
+            let (reports, lane) = self.look_at_scripted_watchpoints(key, fired, *lanes);
+            let counted = reports.iter().filter(|(_, report)| report.is_some());
+            breakpoints.splice(..0, counted.map(|(number, _)| (*number, 1 << lane)));
+            self.questions.watch_reports.insert(key, reports);
+        }
         if breakpoints.is_empty() {
             return Some(Pending::Stop(stop));
         }

@@ -46,6 +46,9 @@ pub struct WatchReport {
     pub by_copy: bool,
 }
 
+/// For each watchpoint that has been looked at: its number, and a report if the access counts.
+pub(super) type WatchReports = Vec<(u32, Option<WatchReport>)>;
+
 impl Watchpoint {
     fn is_about(&self, thread: &Thread) -> bool {
         let owned_by_thread = self.owner.map(|(owner, _)| owner == thread.key);
@@ -417,32 +420,58 @@ impl Engine {
         lanes: LaneMask,
         hits: &mut Hits,
     ) {
+        let selection = self.accessor(key, lanes);
+        let mut touched = self.touched(fired);
+        for (number, report) in self.questions.take_watch_reports(key) {
+            touched.retain(|(other, _)| *other != number);
+            self.count_watch_hit(selection, report, hits);
+        }
+        for (number, value_itself) in touched {
+            self.check_watchpoint(number, selection, value_itself, false, hits);
+        }
+        self.gather_stepped_watch_hits(key, hits);
+    }
+
+    /// Looks at the fired watchpoints that have scripts, before a script can change their values.
+    /// Also gives the lane to ask about.
+    pub(super) fn look_at_scripted_watchpoints(
+        &mut self,
+        key: ThreadKey,
+        fired: &[WatchId],
+        lanes: LaneMask,
+    ) -> (WatchReports, u32) {
+        let selection = self.accessor(key, lanes);
+        let mut reports = Vec::new();
+        for (number, value_itself) in self.touched(fired) {
+            let is_asked =
+                |it: &Breakpoint| it.asks_script && it.thread.is_none_or(|only| only == key);
+            if self.breakpoint(number).is_ok_and(is_asked) {
+                reports.push((number, self.look_at(number, selection, value_itself, false)));
+            }
+        }
+        (reports, selection.lane)
+    }
+
+    /// One of the lanes that made an access, and the selected one if it did.
+    fn accessor(&self, key: ThreadKey, lanes: LaneMask) -> Selection {
         let selected = self.selection_of(key).lane;
         let lane = if lanes == 0 || lanes >> selected & 1 == 1 {
             selected
         } else {
             lanes.trailing_zeros()
         };
-        self.check_fired(Selection::of_lane(key, lane), fired, false, hits);
-        self.gather_stepped_watch_hits(key, hits);
+        Selection::of_lane(key, lane)
     }
 
-    fn check_fired(
-        &mut self,
-        selection: Selection,
-        fired: &[WatchId],
-        by_copy: bool,
-        hits: &mut Hits,
-    ) {
+    /// Each watchpoint's number, and whether it was its value that was touched.
+    fn touched(&self, fired: &[WatchId]) -> Vec<(u32, bool)> {
         let touched = self
             .watchpoints()
             .filter(|(_, it)| it.planted.iter().any(|(id, _)| fired.contains(id)));
         let touched = touched.map(|(it, own)| {
             (it.number, own.planted.last().is_some_and(|(id, _)| fired.contains(id)))
         });
-        for (number, value_itself) in touched.collect::<Vec<_>>() {
-            self.check_watchpoint(number, selection, value_itself, by_copy, hits);
-        }
+        touched.collect()
     }
 
     fn check_watchpoint(
@@ -453,7 +482,19 @@ impl Engine {
         by_copy: bool,
         hits: &mut Hits,
     ) {
-        let Some(key) = selection.thread else { return };
+        let report = self.look_at(number, selection, value_touched, by_copy);
+        self.count_watch_hit(selection, report, hits);
+    }
+
+    /// Takes the present value as the last one, and gives a report if the access counts.
+    fn look_at(
+        &mut self,
+        number: u32,
+        selection: Selection,
+        value_touched: bool,
+        by_copy: bool,
+    ) -> Option<WatchReport> {
+        let key = selection.thread?;
         let on_wave = self.thread(key).is_ok_and(Thread::is_wave);
         let is_exact = self
             .inferior(key.inferior)
@@ -484,9 +525,18 @@ impl Engine {
                 by_copy,
             })
         });
-        if let Some(report) = report.flatten()
-            && self.admit(key, number, 1 << selection.lane, None) != 0
-        {
+        report.flatten()
+    }
+
+    fn count_watch_hit(
+        &mut self,
+        selection: Selection,
+        report: Option<WatchReport>,
+        hits: &mut Hits,
+    ) {
+        let (Some(key), Some(report)) = (selection.thread, report) else { return };
+        let number = report.number;
+        if self.admit(key, number, 1 << selection.lane, None) != 0 {
             self.record_hit(number, 1 << selection.lane, Cause::Watchpoint(report), hits);
         }
     }
@@ -516,7 +566,9 @@ impl Engine {
     pub(crate) fn on_watched_copy(&mut self, id: InferiorId, fired: &[WatchId]) {
         let Some(key) = self.keys_of(id).first().copied() else { return };
         let mut hits = Hits::default();
-        self.check_fired(self.selection_of(key), fired, true, &mut hits);
+        for (number, value_itself) in self.touched(fired) {
+            self.check_watchpoint(number, self.selection_of(key), value_itself, true, &mut hits);
+        }
         self.report_for_gpu(key, hits);
     }
 

@@ -20,6 +20,7 @@ fn side_of(command: &Command, arguments: &str) -> Side {
         // These are about a process, or the values in its session.
         ("set" | "set variable" | "set exec-direction" | "show exec-direction", _)
         | ("show values" | "show convenience" | "show language" | "show architecture", _)
+        | ("maintenance print register-groups", _)
         | ("maintenance flush register-cache" | "maintenance info line-table", _) => Side::Ranks,
         ("skip" | "skip file" | "skip function", _) if arguments.is_empty() => Side::Ranks,
         ("handle" | "directory" | "path" | "tty" | "alias" | "define-prefix", _)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import _wavebreak
 import gdb
-from gdb import _objfile, _type, _value
+from gdb import _objfile, _standard, _type, _value
 from gdb._support import GdbError, attempt, main_names, report
 
 TYPE_CHECKING = False
@@ -27,6 +27,11 @@ def _enabled(kind: str) -> list[Any]:
 def default_visualizer(value: _value.Value) -> Any:
     if not isinstance(value, _value.Value):
         raise TypeError("Argument must be a gdb.Value.")
+    printer = _registered_printer(value)
+    return _standard.printer(value) if printer is None else printer
+
+
+def _registered_printer(value: _value.Value) -> Any:
     for lookup in _enabled("pretty_printers"):
         printer = lookup(value)
         if printer is not None:
@@ -54,7 +59,7 @@ def _failure(exception: Exception) -> Exception:
 def visualiser(held: object, maker: str | None) -> tuple[View, bool] | None:
     value = _value.wrap(held)
     try:
-        printer = (eval(maker, main_names()) if maker else default_visualizer)(value)
+        printer = (eval(maker, main_names()) if maker else _registered_printer)(value)
     except _wavebreak.MemoryError:
         # Showing the value in the usual way will say so.
         return None

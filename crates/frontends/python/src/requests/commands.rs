@@ -207,6 +207,11 @@ fn add_setting(
 /// The setting's full name, its form, and its value as text or, for a script's own, its number. The
 /// form is `ambiguous` or `unknown` if there is no one setting of that name.
 fn find_setting(host: &mut Host, name: String) -> Result<(String, &'static str, Datum)> {
+    if host.debugger().is_err()
+        && let Some((form, text)) = super::printing::print_setting(host, &name)
+    {
+        return Ok((name, form, text.into_datum()));
+    }
     let debugger = host.debugger()?;
     if name == "directories" {
         return Ok((name, "text", debugger.session.sources().search_path().into_datum()));

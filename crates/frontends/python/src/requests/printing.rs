@@ -1,14 +1,15 @@
 //! Values and addresses as text, and the options that govern that.
 
-use crate::datum::{Datum, FromDatum};
+use crate::datum::{Datum, FromDatum, IntoDatum};
 use crate::host::{Held, Host};
 use std::rc::Rc;
 use wb_commands::Result;
 use wb_engine::{InferiorId, Selection};
+use wb_expr::library::{Contents, Labels, contents};
 use wb_expr::{Detail, PrintOptions};
 use wb_target::Address;
 
-requests![format_value, print_options, format_address];
+requests![format_value, print_options, format_address, standard_contents, standard_items];
 
 /// By the names that `Value.format_string` has for them.
 fn flags(options: &mut PrintOptions) -> [(&'static str, &mut bool); 11] {
@@ -71,4 +72,57 @@ fn print_options(host: &mut Host) -> Result<Datum> {
 fn format_address(host: &mut Host, inferior: InferiorId, address: u64) -> Result<String> {
     let context = host.evaluation(Selection::of_inferior(inferior));
     Ok(wb_expr::format_address(Address::global(address), &context))
+}
+
+/// A `set print` setting as `find_setting` gives it, for a script that has only the engine.
+pub fn print_setting(host: &Host, name: &str) -> Option<(&'static str, String)> {
+    let options = &host.engine().values.options;
+    let flag = |is_on| ("flag", String::from(if is_on { "on" } else { "off" }));
+    let limit = |it: Option<usize>| ("limit", it.map_or("unlimited".into(), |it| it.to_string()));
+    Some(match name.strip_prefix("print ")? {
+        "address" => flag(options.address),
+        "array" => flag(options.array),
+        "array-indexes" => flag(options.array_indexes),
+        "object" => flag(options.object),
+        "pretty" => flag(options.pretty),
+        "static-members" => flag(options.static_members),
+        "symbol" => flag(options.symbol),
+        "union" => flag(options.unions),
+        "elements" => limit(options.elements),
+        "max-depth" => limit(options.max_depth),
+        "repeats" => limit(options.repeats),
+        _ => return None,
+    })
+}
+
+/// What a type of the standard library holds: a form, and a value or else a summary and a label.
+fn standard_contents(host: &mut Host, held: Rc<Held>) -> Result<Option<(&'static str, Datum)>> {
+    let (form, value) = match contents(&held.value, &host.context_of(&held)) {
+        None => return Ok(None),
+        Some(Contents::Text(value)) => ("string", value),
+        Some(Contents::Alias(value)) => ("alias", value),
+        Some(Contents::Container { summary, labels, .. }) => {
+            let (form, label) = match labels {
+                Labels::None => ("array", None),
+                Labels::Keys => ("map", None),
+                Labels::Indices => ("items", None),
+                Labels::Named(name) => ("items", Some(name)),
+            };
+            return Ok(Some((form, (summary, label).into_datum())));
+        }
+    };
+    Ok(Some((form, host.derive(&held, |_, _| Ok(value))?.into_datum())))
+}
+
+fn standard_items(
+    host: &mut Host,
+    held: Rc<Held>,
+    first: usize,
+    most: usize,
+) -> Result<Vec<Rc<Held>>> {
+    let items: Vec<_> = match contents(&held.value, &host.context_of(&held)) {
+        Some(Contents::Container { items, .. }) => items.skip(first).take(most).collect(),
+        _ => bail!("The container can no longer be read."),
+    };
+    items.into_iter().map(|item| host.derive(&held, |_, _| item)).collect()
 }

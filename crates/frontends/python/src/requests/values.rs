@@ -259,6 +259,10 @@ fn is_nul(unit: &[u8]) -> bool {
 }
 
 fn history(host: &mut Host, number: i64) -> Made {
+    // An expression's `$` would be void.
+    if number == 0 && history_length(host)? == 0 {
+        bail!("The history is empty.");
+    }
     host.make(host.selection(), |context| context.store().history(number))
 }
 
