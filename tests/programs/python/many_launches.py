@@ -19,7 +19,8 @@ def launch_all(depth, count):
 library.prepare()
 launch_all(20, 100)
 start = time.perf_counter()
-total = launch_all(20, int(sys.argv[2]))
+# HIP keeps every launch in memory until it has been waited for.
+total = sum(launch_all(20, 10000) for _ in range(int(sys.argv[2]) // 10000))
 print("seconds", time.perf_counter() - start)
 print("VmHWM:", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 print("total is", total)

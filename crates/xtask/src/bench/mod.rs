@@ -115,7 +115,8 @@ pub fn stages(output: &str) -> Result<(Duration, Duration)> {
     let [start, middle, end] = stamps.collect::<Vec<_>>()[..] else {
         return Err(format!("no time stamps in:\n{output}").into());
     };
-    Ok((middle - start, end - middle))
+    let spans = middle.checked_sub(start).zip(end.checked_sub(middle));
+    Ok(spans.ok_or("a stamp is earlier than the one before it")?)
 }
 
 /// Runs a command that prints the `VmHWM` lines of some processes, and adds them up.
