@@ -141,15 +141,13 @@ pub struct Holding {
 }
 
 impl Holding {
+    fn without_children(summary: String) -> Self {
+        Self { summary, labels: None, length: 0, is_indexed: false, scripted: None }
+    }
+
     pub fn of(value: &Value, context: &dyn Context) -> Option<Self> {
         if let Some(summary) = wb_expr::language::python::object_text(value, context) {
-            return Some(Self {
-                summary,
-                labels: None,
-                length: 0,
-                is_indexed: false,
-                scripted: None,
-            });
+            return Some(Self::without_children(summary));
         }
         if context.options().raw_values {
             return None;
@@ -160,13 +158,7 @@ impl Holding {
         let value = value.referent(context).ok()?;
         if value.ty().has_variants() {
             let summary = wb_expr::format_plain(&value, context).ok()?;
-            return Some(Self {
-                summary,
-                labels: None,
-                length: 0,
-                is_indexed: false,
-                scripted: None,
-            });
+            return Some(Self::without_children(summary));
         }
         let name = value.ty().bare().name()?;
         let is_indexed = ["std::vector<", "std::array<", "std::deque<"]
