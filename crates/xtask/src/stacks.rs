@@ -125,6 +125,12 @@ fn sources() -> PathBuf {
     shell::workspace().join("tests/programs/libraries")
 }
 
+/// The debugger's arguments, up to the program, for a batch of commands.
+fn batch<'a>(commands: &[&'a str]) -> Vec<&'a str> {
+    let commands = commands.iter().flat_map(|&command| ["-ex", command]);
+    ["-nx", "-batch"].into_iter().chain(commands).chain(["--args"]).collect()
+}
+
 struct Runner {
     options: Options,
     root: PathBuf,
@@ -230,15 +236,13 @@ impl Runner {
         let tally = self.attempt(stack, card, &["run"], program, "")?;
         if matches!(stack.program, Program::Python(_)) {
             self.attempt(stack, card, &["check"], program, "no faults found")?;
-            let commands = ["catch launch", "run", "delete 1", "continue"].map(|it| ["-ex", it]);
-            let session = [&["-nx", "-batch"], commands.as_flattened(), &["--args"]].concat();
+            let session = batch(&["catch launch", "run", "delete 1", "continue"]);
             self.attempt(stack, card, &session, program, "hit Catchpoint 1 (launch of ")?;
         }
         for (_, kernel, line) in LAUNCHES.iter().filter(|(name, ..)| *name == stack.name) {
             let stop = format!("tbreak {kernel}");
-            let commands = ["set breakpoint pending on", &stop, "run", "bt -launch", "continue"]
-                .map(|it| ["-ex", it]);
-            let session = [&["-nx", "-batch"], commands.as_flattened(), &["--args"]].concat();
+            let session =
+                batch(&["set breakpoint pending on", &stop, "run", "bt -launch", "continue"]);
             self.attempt(stack, card, &session, program, line)?;
         }
         Ok(tally)

@@ -117,7 +117,7 @@ fn callers(mut frames: Vec<NamedFrame>, program: &Program) -> Vec<CodePosition> 
     let first = frames.iter().rposition(NamedFrame::is_part_of_launch).map_or(0, |at| at + 1);
     let is_glue = |frame: &NamedFrame| {
         let loaded = program.module_at(frame.position.address.wrapping_sub(1));
-        let name = frame.position.function.as_deref();
+        let name = || frame.position.function.clone();
         has_python && loaded.is_some_and(|loaded| is_python_glue(program, loaded, name))
     };
     let outside = frames.into_iter().skip(first).skip_while(NamedFrame::is_runtimes);
@@ -152,6 +152,9 @@ impl Engine {
 
     /// For a wave. They are empty if its launch was not seen.
     pub fn launch_origins(&self, wave: ThreadKey) -> LaunchOrigins {
+        if !self.thread(wave).is_ok_and(|thread| thread.is_wave()) {
+            return LaunchOrigins::default();
+        }
         let later = || {
             let gpu = self.inferior(wave.inferior).ok()?.gpu()?;
             gpu.later_launches(self.thread(wave).ok()?.id)

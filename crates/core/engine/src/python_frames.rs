@@ -50,19 +50,27 @@ fn is_in_interpreter(frame: &Frame) -> bool {
 }
 
 /// Not a function of a program that has the interpreter linked in.
-fn is_interpreters_function(program: &Program, loaded: &LoadedModule, name: Option<&str>) -> bool {
-    let is_named = name.is_some_and(|it| it.trim_start_matches('_').starts_with("Py"));
-    wb_cpython::is_interpreter(program, loaded) && (wb_cpython::is_named_python(loaded) || is_named)
+fn is_interpreters_function(
+    program: &Program,
+    loaded: &LoadedModule,
+    name: impl FnOnce() -> Option<String>,
+) -> bool {
+    wb_cpython::is_interpreter(program, loaded)
+        && (wb_cpython::is_named_python(loaded)
+            || name().is_some_and(|it| it.trim_start_matches('_').starts_with("Py")))
 }
 
 fn is_interpreters_own(frame: &Frame) -> bool {
-    let is_own =
-        |loaded| is_interpreters_function(frame.program(), loaded, frame.name().as_deref());
-    frame.interpreted().is_none() && is_in_interpreter(frame) && frame.module().is_some_and(is_own)
+    let is_own = |loaded| is_interpreters_function(frame.program(), loaded, || frame.name());
+    frame.interpreted().is_none() && frame.module().is_some_and(is_own)
 }
 
 /// The interpreter, and its own extension modules, such as `ctypes`.
-pub(crate) fn is_python_glue(program: &Program, loaded: &LoadedModule, name: Option<&str>) -> bool {
+pub(crate) fn is_python_glue(
+    program: &Program,
+    loaded: &LoadedModule,
+    name: impl FnOnce() -> Option<String>,
+) -> bool {
     let path = loaded.module.name();
     is_interpreters_function(program, loaded, name)
         || path.contains("/lib-dynload/")
@@ -70,7 +78,7 @@ pub(crate) fn is_python_glue(program: &Program, loaded: &LoadedModule, name: Opt
 }
 
 fn is_glue(frame: &Frame) -> bool {
-    let is_pythons = |loaded| is_python_glue(frame.program(), loaded, frame.name().as_deref());
+    let is_pythons = |loaded| is_python_glue(frame.program(), loaded, || frame.name());
     frame.position().is_none()
         || frame.interpreted().is_none() && frame.module().is_some_and(is_pythons)
 }
