@@ -104,7 +104,7 @@ pub(crate) fn stored_value(variable: &Variable, cx: &dyn Context) -> Result<Valu
         cx.note(&|| early_code_note(variable, frame));
     }
     let location = frame.and_then(|frame| {
-        match variable.location(cx.program(), frame.as_ref(), cx.machine())? {
+        match variable.location(cx.program(), frame.as_ref(), cx.unwatched_machine())? {
             Location { storage: Storage::ThreadLocal(..), .. } if frame.is_none() => {
                 bail!("Cannot read `{}' without registers", variable.name())
             }
@@ -151,8 +151,10 @@ pub(super) fn entry_value(variable: &Variable, cx: &dyn Context) -> Result<Value
 pub(super) fn owning_frame(variable: &Variable, cx: &dyn Context) -> Result<Option<Frame>> {
     let selected = cx.frame().ok_or_else(|| error!("No frame selected."))?;
     let Some(owner) = variable.function() else { return Ok(Some(selected)) };
+    // What unwinding reads is no part of a watched value, and would use up debug registers.
+    let machine = cx.unwatched_machine();
     let mut frames =
-        std::iter::successors(Some(selected), |frame| frame.caller(cx.machine()).ok().flatten());
+        std::iter::successors(Some(selected), |frame| frame.caller(machine).ok().flatten());
     let found = frames.find(|frame| frame.function() == Some(&owner));
     found
         .map(Some)
