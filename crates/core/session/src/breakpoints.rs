@@ -161,6 +161,10 @@ impl Session {
         self.engine.set_last_breakpoint_number(number);
     }
 
+    pub fn fix_watched_memory(&mut self, number: u32, text: &str, memory: wb_expr::Value) {
+        self.engine.fix_watched_memory(number, text, memory);
+    }
+
     /// See [`wb_engine::Change::Question`].
     pub fn answer_question(&mut self, answers: Vec<(u32, wb_target::LaneMask)>) {
         self.engine.answer_question(answers);

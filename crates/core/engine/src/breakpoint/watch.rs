@@ -50,6 +50,19 @@ pub struct WatchReport {
 pub(super) type WatchReports = Vec<(u32, Option<WatchReport>)>;
 
 impl Watchpoint {
+    /// It is about a call's locals or a wave's memory, and ends with that.
+    pub fn is_local(&self) -> bool {
+        self.owner.is_some()
+    }
+
+    /// The memory that `watch -location` found in a running program.
+    pub fn fixed_memory(&self) -> Option<&wb_expr::Value> {
+        match &self.subject {
+            Subject::Location(value) => Some(value),
+            _ => None,
+        }
+    }
+
     fn is_about(&self, thread: &Thread) -> bool {
         let owned_by_thread = self.owner.map(|(owner, _)| owner == thread.key);
         self.inferior == thread.key.inferior
@@ -161,6 +174,15 @@ impl Engine {
             self.plant(watchpoint).inspect_err(|_| self.disarm(watchpoint))?;
         }
         Ok(self.add_breakpoint(breakpoint))
+    }
+
+    /// Makes a watchpoint one on memory that another debugger found, under the name that it had.
+    pub fn fix_watched_memory(&mut self, number: u32, text: &str, memory: wb_expr::Value) {
+        self.with_watchpoint(number, |_, watchpoint, _| {
+            watchpoint.text = text.into();
+            watchpoint.subject = Subject::Location(memory);
+        });
+        self.rearm_watchpoint(number);
     }
 
     /// Has the back ends watch whatever memory the last look at the value read.

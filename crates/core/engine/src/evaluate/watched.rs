@@ -9,6 +9,8 @@ pub(crate) enum Subject {
     Expression(Expression),
     /// Whatever is in this value's memory.
     Location(Value),
+    /// The same, named before the program ran, and so before its addresses were known.
+    EarlyLocation(Value, String),
 }
 
 /// One look at it.
@@ -29,6 +31,7 @@ impl Subject {
         text: &str,
         by_location: bool,
     ) -> Result<Self> {
+        let is_early = !engine.inferior(selection.inferior)?.is_live();
         let context = engine.evaluation(selection);
         let expression = Expression::parse(text, &context)?;
         if !by_location && expression.is_constant() {
@@ -42,11 +45,8 @@ impl Subject {
             })?;
             return Ok(Self::Expression(expression));
         }
-        let value = expression.evaluate(&context)?.referent(&context)?;
-        match value.location().map(|location| &location.storage) {
-            Some(wb_symbols::Storage::Memory(_)) => Ok(Self::Location(value)),
-            _ => Err(Error::new("Attempt to take address of value not located in memory.")),
-        }
+        let value = in_memory(text, &context)?;
+        Ok(if is_early { Self::EarlyLocation(value, text.into()) } else { Self::Location(value) })
     }
 
     pub fn needs_frame(&self) -> bool {
@@ -55,17 +55,26 @@ impl Subject {
 
     /// Looks the names up again, and says whether they are all to be found.
     pub fn rebind(&mut self, engine: &mut Engine, id: InferiorId) -> bool {
-        let Self::Expression(expression) = self else { return true };
-        let fresh =
-            Expression::parse(expression.text(), &engine.evaluation(Selection::of_inferior(id)));
-        fresh.map(|fresh| *expression = fresh).is_ok()
+        let context = engine.evaluation(Selection::of_inferior(id));
+        match self {
+            Self::Expression(expression) => {
+                let fresh = Expression::parse(expression.text(), &context);
+                fresh.map(|fresh| *expression = fresh).is_ok()
+            }
+            Self::EarlyLocation(value, text) => {
+                in_memory(text, &context).map(|fresh| *value = fresh).is_ok()
+            }
+            Self::Location(_) => true,
+        }
     }
 
     pub fn observe(&self, engine: &mut Engine, selection: Selection) -> Observation {
         let context = engine.evaluation(selection);
         let watched = match self {
             Self::Expression(expression) => expression.watch(&context),
-            Self::Location(value) => return Observation::of(value.unread(), Vec::new(), &context),
+            Self::Location(value) | Self::EarlyLocation(value, _) => {
+                return Observation::of(value.unread(), Vec::new(), &context);
+            }
         };
         // The wave's raw scratch is only read to find registers that a call has saved.
         let memory = watched
@@ -80,6 +89,14 @@ impl Subject {
             }
         };
         Observation { in_registers: watched.uses_registers, ..seen }
+    }
+}
+
+fn in_memory(text: &str, context: &dyn Context) -> Result<Value> {
+    let value = Expression::parse(text, context)?.evaluate(context)?.referent(context)?;
+    match value.location().map(|location| &location.storage) {
+        Some(wb_symbols::Storage::Memory(_)) => Ok(value),
+        _ => Err(Error::new("Attempt to take address of value not located in memory.")),
     }
 }
 
