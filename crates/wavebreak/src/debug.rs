@@ -80,8 +80,13 @@ fn debug(mut options: Options) -> Result<ExitCode, String> {
             }
             wb_cli::run(debugger, options)
         }
-        Some(other) if plan.is_some() => {
-            return Err(format!("a job is debugged from the console, not through `{other}'"));
+        Some("dap") if plan.is_some() => {
+            return Err("in DAP, a job is named by the request: \"launcher\" in launch, or \
+                        \"job\" or \"slurmJob\" in attach"
+                .into());
+        }
+        Some("mi" | "mi2" | "mi3" | "mi4") if plan.is_some() => {
+            return Err("MI cannot be spoken for a job; use the console, -tui or DAP".into());
         }
         Some(name @ ("mi" | "mi2" | "mi3" | "mi4")) => {
             let prepare = |debugger: &mut Debugger| {

@@ -139,4 +139,5 @@ fn a_job_has_a_map_of_its_ranks() {
     assert!(screen.replace("▶ ", "▶").contains(&here), "{screen}");
     window.press(&["rank 4", "Enter"], &["Commands act on rank 4"]);
     window.enter("next", &["■ ■ ▪ ■ ◆ ■", "◆ [4] stopped in report"]);
+    window.enter("frame 1", &[&format!("▶{} ", marked_line("jobs/tasks.c", "call").unwrap())]);
 }

@@ -4,6 +4,7 @@
 #![allow(unsafe_code)]
 
 pub mod files;
+pub mod heap;
 pub mod mapped;
 pub mod maps;
 pub mod ptrace;

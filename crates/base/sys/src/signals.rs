@@ -58,6 +58,13 @@ pub fn survive(signal: i32) -> io::Result<()> {
     signal_hook::flag::register(signal, Arc::default()).map(drop)
 }
 
+/// Calls `act` in a thread of its own whenever one of the signals arrives.
+pub fn on_each(signals: &[i32], act: impl Fn(i32) + Send + 'static) -> io::Result<()> {
+    let mut arrivals = signal_hook::iterator::Signals::new(signals)?;
+    std::thread::spawn(move || arrivals.forever().for_each(act));
+    Ok(())
+}
+
 pub fn send_to_process(pid: Pid, signal: i32) {
     // SAFETY: no pointers are involved. The only failure that matters is a process that has gone,
     // which waiting reports.

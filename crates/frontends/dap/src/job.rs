@@ -30,6 +30,8 @@ pub struct Job {
     running: (RankSet, Instant),
     /// Those that have stopped since the editor was last told.
     untold: RankSet,
+    /// Those whose last command was a step.
+    stepping: RankSet,
     /// Known to the client by their index plus one. A node with no expression is a frame's locals.
     frames: Vec<Frame>,
     nodes: Vec<(Frame, Option<String>)>,
@@ -42,6 +44,7 @@ pub fn lead(adapter: &mut Adapter, plan: Plan) {
         has_begun: false,
         running: (RankSet::default(), Instant::now()),
         untold: RankSet::default(),
+        stepping: RankSet::default(),
         frames: Vec::new(),
         nodes: Vec::new(),
     });
@@ -120,6 +123,7 @@ impl Job {
             Cause::Breakpoint { number, .. } => ("breakpoint", Some(number)),
             Cause::Watchpoint { number, .. } => ("data breakpoint", Some(number)),
             Cause::Signal(_) | Cause::Catchpoint { .. } => ("exception", None),
+            Cause::Plain if group.ranks.meets(&self.stepping) => ("step", None),
             Cause::Plain | Cause::Ended(_) => ("pause", None),
         };
         Some(Stopped {
@@ -166,6 +170,12 @@ pub fn next_message(adapter: &mut Adapter) -> Option<String> {
         let patience = debugger.options.parallel.patience.map(|it| Duration::from_secs(it as u64));
         if let Some(stopped) = job.next_stop(&groups, patience) {
             job.expect_stops(&RankSet::default());
+            // The front end never loads a library's or a kernel's code, so it called these pending.
+            for &id in stopped.hit_breakpoint_ids.iter().flatten() {
+                let breakpoint =
+                    bodies::Breakpoint { id: Some(id), verified: true, ..Default::default() };
+                wire::event(Event::Breakpoint { reason: "changed", breakpoint });
+            }
             wire::event(Event::Stopped(stopped));
         }
         if job.has_begun
@@ -206,6 +216,7 @@ pub fn answer(adapter: &mut Adapter, command: &str, arguments: &Json) -> Result<
         "stepIn" => call(adapter, arguments, |it, request| step(it, request, "step")),
         "stepOut" => call(adapter, arguments, |it, request| step(it, request, "finish")),
         "pause" => call(adapter, arguments, |it, _: IgnoredAny| {
+            job(it)?.stepping = RankSet::default();
             it.debugger.execute("rank apply all interrupt")
         }),
         "exceptionInfo" => call(adapter, arguments, exception_info),
@@ -251,6 +262,7 @@ fn resume(adapter: &mut Adapter, ranks: &RankSet, command: &str) -> Result {
 fn go_on(adapter: &mut Adapter, _: IgnoredAny) -> Result<Field<bool>> {
     let stopped = ranks_where(&job(adapter)?.groups(), |state| matches!(state, State::Stopped(_)));
     if !stopped.is_empty() {
+        job(adapter)?.stepping.remove(&stopped);
         resume(adapter, &stopped, "continue")?;
     }
     Ok(field("allThreadsContinued", true))
@@ -258,6 +270,7 @@ fn go_on(adapter: &mut Adapter, _: IgnoredAny) -> Result<Field<bool>> {
 
 fn step(adapter: &mut Adapter, request: Move, command: &str) -> Result {
     let group = job(adapter)?.group_of(request.thread_id)?;
+    job(adapter)?.stepping.add(&group.ranks);
     resume(adapter, &group.ranks, command)
 }
 

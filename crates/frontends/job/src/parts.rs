@@ -6,8 +6,9 @@ use crate::net::link::{Link, Secret, Wire};
 use crate::net::relay;
 use crate::net::route::{self, Endpoint, Route};
 use crate::placement::Placement;
-use crate::processes::Processes;
+use crate::processes::{Found, Processes};
 use crate::protocol::Identity;
+use rustix::process::Signal;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Write};
@@ -25,6 +26,10 @@ pub const ARGUMENT: &str = "--job-part";
 pub(crate) const LINK_FOLLOWS: &str = "wavebreak: the link follows.";
 /// It is longer than a relay takes to give up on the front end.
 const PATIENCE: Duration = Duration::from_secs(120);
+
+/// What users send to a job's ranks through its launcher, as for a checkpoint.
+pub(crate) const USERS_SIGNALS: [i32; 3] =
+    [Signal::USR1.as_raw(), Signal::USR2.as_raw(), Signal::ALARM.as_raw()];
 
 /// What an agent debugs, if it does not start the program itself.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,6 +63,8 @@ pub(crate) enum Part {
     Table { launcher: u32, library: PathBuf },
     /// Starts an agent for each of the ranks that a Slurm job has on this machine.
     Slurm { route: Route, job: String },
+    /// The same for the ranks under the hydra proxy that calls its launcher at this address.
+    Hydra { route: Route, control_port: String },
 }
 
 impl Part {
@@ -72,6 +79,9 @@ impl Part {
             Self::Relay(route) => words.extend(["relay".into(), route.to_string()]),
             Self::Slurm { route, job } => {
                 words.extend(["slurm".into(), route.to_string(), job.clone()])
+            }
+            Self::Hydra { route, control_port } => {
+                words.extend(["hydra".into(), route.to_string(), control_port.clone()])
             }
             Self::Existing { route, size, subjects } => {
                 words.extend(["existing".into(), route.to_string(), size.to_string()]);
@@ -105,6 +115,9 @@ impl Part {
             ["lone"] => Self::Lone,
             ["relay", route] => Self::Relay(route.parse().ok()?),
             ["slurm", route, job] => Self::Slurm { route: route.parse().ok()?, job: (*job).into() },
+            ["hydra", route, port] => {
+                Self::Hydra { route: route.parse().ok()?, control_port: (*port).into() }
+            }
             ["agent", route, size, word] => {
                 let (rank, subject) = subject(word)?;
                 Self::Agent { route: route.parse().ok()?, size: size.parse().ok()?, rank, subject }
@@ -161,6 +174,10 @@ fn print_table(launcher: u32, library: PathBuf) -> io::Result<u8> {
 
 impl Context<'_> {
     fn play(&self, part: Part) -> io::Result<u8> {
+        USERS_SIGNALS.into_iter().try_for_each(wb_sys::signals::survive)?;
+        if part != Part::Lone {
+            wb_sys::heap::prefer_small();
+        }
         match part {
             Part::Rank(route) => {
                 let (rank, size) = Placement::own().map_or((0, 1), |it| (it.rank, it.size));
@@ -182,13 +199,18 @@ impl Context<'_> {
                 self.start_agents(&route, size, subjects)
             }
             Part::Slurm { route, job } => {
-                let found =
-                    Processes::list()?.ranks_of_slurm_job(&job).map_err(io::Error::other)?;
-                let subjects =
-                    found.pids.into_iter().map(|(rank, pid)| (rank, Subject::Process(pid)));
-                self.start_agents(&route, found.size, subjects.collect())
+                self.start_agents_for(&route, Processes::list()?.ranks_of_slurm_job(&job))
+            }
+            Part::Hydra { route, control_port } => {
+                self.start_agents_for(&route, Processes::list()?.ranks_of_hydra(&control_port))
             }
         }
+    }
+
+    fn start_agents_for(&self, route: &Route, found: Result<Found, String>) -> io::Result<u8> {
+        let Found { size, pids } = found.map_err(io::Error::other)?;
+        let subjects = pids.into_iter().map(|(rank, pid)| (rank, Subject::Process(pid)));
+        self.start_agents(route, size, subjects.collect())
     }
 
     fn be_agent(

@@ -24,6 +24,14 @@ impl Placement {
         Self::read(|name| std::env::var(name).ok())
     }
 
+    pub fn of_process(pid: u32) -> Option<Self> {
+        crate::processes::Process::read(pid)?.placement()
+    }
+
+    pub fn is_slurms(self) -> bool {
+        self.launcher == VARIABLES.len() - 1
+    }
+
     pub fn read(variable: impl Fn(&str) -> Option<String>) -> Option<Self> {
         VARIABLES.iter().enumerate().find_map(|(launcher, (rank, size))| {
             let rank = variable(rank)?.parse().ok()?;

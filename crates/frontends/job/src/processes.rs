@@ -17,7 +17,7 @@ pub struct Process {
 }
 
 impl Process {
-    fn read(pid: u32) -> Option<Self> {
+    pub fn read(pid: u32) -> Option<Self> {
         let status = std::fs::read(format!("/proc/{pid}/status")).ok()?;
         let status = String::from_utf8_lossy(&status);
         let field = |name: &str| status.lines().find_map(|line| line.strip_prefix(name));
@@ -35,7 +35,13 @@ impl Process {
         self.environment.get(name).map(String::as_str)
     }
 
-    fn placement(&self) -> Option<Placement> {
+    /// Its command line, if that runs one of hydra's proxies, here or through a remote shell.
+    fn hydra_proxy(&self) -> Option<HydraProxy> {
+        let line = std::fs::read(format!("/proc/{}/cmdline", self.pid)).ok()?;
+        HydraProxy::of(&String::from_utf8_lossy(&line).split('\0').collect::<Vec<_>>())
+    }
+
+    pub fn placement(&self) -> Option<Placement> {
         // The shell that `salloc` gives is a step of one task, with a reserved id, but no rank.
         const FIRST_RESERVED_STEP: u32 = 0xffff_fff0;
         let step = self.variable("SLURM_STEP_ID").and_then(|step| step.parse::<u32>().ok());
@@ -55,6 +61,29 @@ impl Process {
     fn is_wavebreak(&self) -> bool {
         let file = |path: &str| std::fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
         file(&format!("/proc/{}/exe", self.pid)) == file("/proc/self/exe")
+    }
+}
+
+/// hydra has no table of ranks, but starts a proxy on each host, of which the ranks are children.
+#[derive(Debug, PartialEq, Eq)]
+pub struct HydraProxy {
+    /// `None` for the proxy itself, rather than the remote shell that runs it.
+    pub host: Option<String>,
+    /// Where it calls the launcher, which tells one job from another.
+    pub control_port: String,
+}
+
+impl HydraProxy {
+    fn of(words: &[&str]) -> Option<Self> {
+        let at = words.iter().position(|it| it.trim_matches('"').ends_with("hydra_pmi_proxy"))?;
+        let port = words[at..].iter().skip_while(|&&word| word != "--control-port").nth(1)?;
+        let is_remote_shell = |word: &&str| word.ends_with("ssh") || word.ends_with("rsh");
+        let host = match &words[..at] {
+            [] => None,
+            [shell @ .., host] if shell.iter().any(is_remote_shell) => Some((*host).into()),
+            _ => return None,
+        };
+        Some(Self { host, control_port: (*port).into() })
     }
 }
 
@@ -107,6 +136,18 @@ impl Processes {
         self.ranks(self.under(launcher).filter(|it| it.placement() != inherited))
     }
 
+    /// The other hosts on which hydra has started proxies, each with its control port.
+    pub fn hydra_hosts(&self, launcher: u32) -> BTreeMap<String, String> {
+        let proxies = self.under(launcher).filter_map(Process::hydra_proxy);
+        proxies.filter_map(|proxy| Some((proxy.host?, proxy.control_port))).collect()
+    }
+
+    pub fn ranks_of_hydra(&self, control_port: &str) -> Result<Found, String> {
+        let wanted = Some(HydraProxy { host: None, control_port: control_port.into() });
+        let proxies = self.0.values().filter(|it| it.hydra_proxy() == wanted);
+        self.ranks(proxies.flat_map(|proxy| self.under(proxy.pid)))
+    }
+
     /// `id` is a job's, or `JOB.STEP`. The step that is asking is left out.
     pub fn ranks_of_slurm_job(&self, id: &str) -> Result<Found, String> {
         let own_step = std::env::var("SLURM_STEP_ID").ok();
@@ -146,5 +187,23 @@ impl Processes {
             .into_iter()
             .filter_map(|(rank, candidates)| Some((rank, self.worker(candidates.into_iter())?)));
         Ok(Found { size: jobs.first().map_or(0, |job| job.0), pids: workers.collect() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_remote_shell_names_the_host_of_hydras_proxy() {
+        let host = |start: &str| {
+            let line = format!("{start} --control-port head:4242 --rmk user --proxy-id 0");
+            let proxy = HydraProxy::of(&line.split(' ').collect::<Vec<_>>())?;
+            assert_eq!(proxy.control_port, "head:4242");
+            Some(proxy.host)
+        };
+        assert_eq!(host("/usr/bin/hydra_pmi_proxy"), Some(None));
+        assert_eq!(host("ssh -x node1 \"/usr/bin/hydra_pmi_proxy\""), Some(Some("node1".into())));
+        assert_eq!(host("srun -N 2 --input none /usr/bin/hydra_pmi_proxy"), None);
     }
 }

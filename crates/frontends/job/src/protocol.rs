@@ -7,7 +7,7 @@ use wb_symbols::{SourceFile, SourcePosition};
 use wb_target::Signal;
 
 /// Both ends of a link must have the same. Count up the last number when a type here changes.
-pub const VERSION: &str = concat!("wavebreak ", env!("CARGO_PKG_VERSION"), " (job protocol 2)");
+pub const VERSION: &str = concat!("wavebreak ", env!("CARGO_PKG_VERSION"), " (job protocol 3)");
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Order {
@@ -83,6 +83,8 @@ pub enum News {
     Answer(u64, Answer),
     State(State),
     Stop(Stop),
+    /// The line of the selected frame, while that is not the one that stopped.
+    Selected(Option<SourcePosition>),
     /// What the agent has printed outside an answer.
     Text(Vec<Text>),
     /// A command has failed after it answered [`Outcome::Resumed`].
@@ -153,6 +155,19 @@ pub struct SavedBreakpoint {
     pub number: u32,
     /// The commands that make it.
     pub script: String,
+    pub watched: Option<Watched>,
+}
+
+/// What a watchpoint is about, where its expression would mean something else in another run.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Watched {
+    Memory {
+        text: String,
+        address: u64,
+        ty: SavedType,
+    },
+    /// A call's or a wave's own, which ends with the run.
+    Local,
 }
 
 /// What must outlast an agent, besides its breakpoints.
@@ -266,8 +281,10 @@ pub struct Stack {
 /// What a stopped rank is waiting for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Standing {
-    /// Its threads that are in calls of MPI, RCCL or NCCL.
+    /// Its threads that are in calls of MPI, RCCL, NCCL or `torch.distributed`.
     pub calls: Vec<Whereabouts>,
+    /// Whether one of them is of the last kind.
+    pub is_in_torch: bool,
     /// The unfinished kernels of RCCL or NCCL.
     pub kernels: Vec<String>,
     pub first_thread: Whereabouts,

@@ -10,7 +10,7 @@ fn is_users(name: &str) -> bool {
     !name.starts_with('_') && name != "bpnum"
 }
 
-fn saved_type(ty: &Type, size: usize, context: &dyn Context) -> SavedType {
+pub fn saved_type(ty: &Type, size: usize, context: &dyn Context) -> SavedType {
     match (ty.kind(), size) {
         (TypeKind::Integer { signed: true }, 4) => SavedType::Int,
         (TypeKind::Integer { signed: true }, 8) => SavedType::Long,
@@ -20,7 +20,7 @@ fn saved_type(ty: &Type, size: usize, context: &dyn Context) -> SavedType {
     }
 }
 
-fn find_type(saved: &SavedType, context: &dyn Context) -> Option<Type> {
+pub fn find_type(saved: &SavedType, context: &dyn Context) -> Option<Type> {
     match saved {
         SavedType::Int => Some(Builtin::Int.ty()),
         SavedType::Long => Some(Builtin::Long.ty()),

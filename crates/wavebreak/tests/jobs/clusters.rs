@@ -67,6 +67,18 @@ fn ranks_on_other_hosts_are_found_by_mpir_and_by_pmix() {
 
 #[test]
 #[ignore = "needs root"]
+fn ranks_on_other_hosts_are_found_by_hydras_proxies() {
+    on_cluster(|cluster| {
+        cluster.start_ssh();
+        let ring = Mpi::Hydra.compile("ring.c");
+        let hydra = format!("{OVER_TCP} env -u HYDRA_IFACE mpiexec.hydra -hosts head:1,node1:2");
+        let mut job = Background::start(&format!("{hydra} -np 3 {ring} hang"));
+        explain_and_release(&[], &["--job", &job.pid()], &mut job);
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
 fn a_partition_heals_and_a_killed_node_leaves_the_rest() {
     on_cluster(|cluster| {
         let [first, second] = [0, 1].map(|node| cluster.enter(node));
@@ -153,7 +165,7 @@ fn torchrun_launches_and_is_attached_to() {
         let [script, gate] =
             [source_path("jobs/reduce.py"), cluster.directory.join("gate")].map(text);
         let waiting = format!(
-            "Ranks [0, 2] are in ..., called from <module> at ...{}.",
+            "Ranks [0, 2] are in torch.distributed.all_reduce, called from <module> at ...{}.",
             place("reduce.py", "reduce")
         );
         let commands = ["continue &", "interrupt", "explain"];

@@ -111,6 +111,7 @@ fn an_editor_sees_sets_of_ranks_as_threads() {
     editor.ask("configurationDone", json!({}));
     let stop = editor.event("stopped");
     assert_eq!((&stop["reason"], &stop["allThreadsStopped"]), (&json!("breakpoint"), &json!(true)));
+    assert_eq!(editor.event("breakpoint")["breakpoint"]["verified"], true);
     let names = editor.thread_names();
     assert_lines(
         &names,
@@ -135,7 +136,8 @@ fn an_editor_sees_sets_of_ranks_as_threads() {
     assert_eq!(editor.ask("evaluate", typed)["result"], "[0, 2-11] = 40\n[1] = 8");
 
     editor.ask("stepIn", json!({"threadId": 1}));
-    assert_eq!(editor.event("stopped")["threadId"], 1);
+    let stop = editor.event("stopped");
+    assert_eq!((&stop["threadId"], &stop["reason"]), (&json!(1), &json!("step")));
     assert_lines(&editor.thread_names(), &["[0, 2-11] stopped in report at ..."]);
     let last = json!([{"line": line("call") + 1, "condition": "$_rank == 5"}]);
     editor.ask("setBreakpoints", json!({"source": source, "breakpoints": last}));

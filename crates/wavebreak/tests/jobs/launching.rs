@@ -341,3 +341,59 @@ pub fn debug_over_ssh(launcher: &str) {
 fn one_program_elsewhere_is_shown_with_the_sources_here() {
     debug_over_ssh(&format!("{} node7", source_path("jobs/elsewhere/ssh").display()));
 }
+
+#[test]
+fn watchpoints_fit_the_debug_registers_and_outlast_a_run() {
+    let mut job = Prompt::launch(&plain_launcher(2), &text(compile("jobs/tally.c", &[])));
+    job.expect("watch -l total", &[]);
+    job.expect(&format!("break {}", place("tally.c", "ready")), &[]);
+    job.expect("run", &["Ranks [0-1] hit Breakpoint 2, ..."]);
+    job.expect("watch -l *cell", &["[0-1] Hardware watchpoint 3: -location *cell"]);
+    job.expect("watch first", &["[0-1] Hardware watchpoint 4: first"]);
+    job.expect("watch -l second", &["[0-1] Hardware watchpoint 5: -location second"]);
+    job.expect("continue", &["Ranks [0-1] hit Watchpoint 4 (first), ..."]);
+    job.expect("disable 3 5", &[]);
+    job.expect("run", &["warning: Watchpoint 4 deleted ...", "Ranks [0-1] hit Breakpoint 2, ..."]);
+    job.expect("enable 3 5", &[]);
+    job.expect("continue", &["Ranks [0-1] hit Watchpoint 5 (-location second), ..."]);
+    job.expect("continue", &["Ranks [0-1] hit Watchpoint 1 (-location total), ..."]);
+    job.expect("continue", &["[0] Old value = 0, new value = 10", "[1] Old ... new value = 11"]);
+    job.expect("delete", &[]);
+    job.expect("continue", &["[1] sum 17, signals 0", "Ranks [0-1] exited normally."]);
+}
+
+#[test]
+fn a_signal_that_the_launcher_passes_on_reaches_the_rank() {
+    let mut job = Prompt::launch(&plain_launcher(2), &text(compile("jobs/tally.c", &[])));
+    job.expect("handle SIGUSR1 nostop noprint", &[]);
+    job.expect(&format!("break {}", place("tally.c", "ready")), &[]);
+    job.expect("run wait", &[]);
+    job.expect("next", &["Ranks [0-1] stopped in main ..."]);
+    for rank in 0..2 {
+        signal(parent(job.pid_of(rank)).unwrap(), rustix::process::Signal::USR1);
+    }
+    job.expect("continue", &["[1] sum 17, signals 1", "Ranks [0-1] exited normally."]);
+}
+
+#[test]
+fn a_launcher_that_starts_the_ranks_again_is_ended() {
+    let launcher = "sh -c 'export RANK=0 WORLD_SIZE=1; \"$@\"; \"$@\"' sh";
+    let (_, printed) = batch(&["--launcher", launcher, "-ex", "run", &tasks()]);
+    assert_lines(
+        &printed,
+        &["[0] rank 0 took 40 steps", "warning: The launcher's restart of the ranks is not ..."],
+    );
+}
+
+#[test]
+fn what_cannot_lead_a_job_is_refused_with_advice() {
+    for (options, advice) in [
+        (["--launcher=mpirun", "-i=mi"], "MI cannot be spoken for a job; ..."),
+        (["--launcher=mpirun", "-i=dap"], "in DAP, a job is named by the request: ..."),
+        (["--launcher=srun torchrun", "python3"], "torchrun needs --no-python, ..."),
+    ] {
+        let (is_well, printed) = batch(&options);
+        assert_lines(&printed, &[&format!("wavebreak: {advice}")]);
+        assert!(!is_well);
+    }
+}

@@ -32,6 +32,7 @@ use wb_commands::table::Table;
 use wb_commands::{Debugger, Result, guarded};
 use wb_engine::Selection;
 use wb_session::Session;
+use wb_symbols::SourcePosition;
 
 /// Which rank an agent is for.
 pub struct Post {
@@ -55,6 +56,7 @@ struct Agent {
     stopped_at: Cell<Option<(Selection, u64)>>,
     /// What the front end was last told.
     told_state: RefCell<State>,
+    told_selected: RefCell<Option<SourcePosition>>,
     told_breakpoints: RefCell<(u64, Vec<SavedBreakpoint>)>,
     groups: group::Groups,
 }
@@ -74,6 +76,8 @@ pub fn serve(session: Session, table: Table, link: Link, post: Post) -> io::Resu
     debugger.session.setup_mut().environment.remove(std::ffi::OsStr::new(Secret::VARIABLE));
     debugger.session.sources_mut().set_last_resort(read_source);
     let output = RankOutput::capture(uplink.clone())?;
+    let groups = group::Groups::default();
+    groups.pass_on_signals()?;
     uplink.tell(News::Joined { size: post.size, host: Identity::own().host });
     let agent = Rc::new(Agent {
         post,
@@ -86,8 +90,9 @@ pub fn serve(session: Session, table: Table, link: Link, post: Post) -> io::Resu
         stop: RefCell::new(None),
         stopped_at: Cell::new(None),
         told_state: RefCell::new(State::NoProcess),
+        told_selected: RefCell::default(),
         told_breakpoints: RefCell::default(),
-        groups: group::Groups::default(),
+        groups,
     });
     debugger.interfaces.observers.push(Rc::clone(&agent) as _);
     debugger.interfaces.companion = Some(Rc::clone(&agent) as _);
@@ -125,7 +130,7 @@ impl Agent {
         }
     }
 
-    fn tell_changes(&self, debugger: &Debugger) {
+    fn tell_changes(&self, debugger: &mut Debugger) {
         let revision = debugger.session.engine().breakpoint_revision();
         let mut told = self.told_breakpoints.borrow_mut();
         if std::mem::replace(&mut told.0, revision) != revision {
@@ -141,9 +146,13 @@ impl Agent {
             self.uplink.tell(News::State(state.clone()));
             self.told_state.replace(state);
         }
+        let selected = self.selected_line(debugger);
+        if self.told_selected.replace(selected.clone()) != selected {
+            self.uplink.tell(News::Selected(selected));
+        }
     }
 
-    fn answer(&self, debugger: &Debugger, id: u64, outcome: Outcome) {
+    fn answer(&self, debugger: &mut Debugger, id: u64, outcome: Outcome) {
         self.output.drain();
         self.tell_changes(debugger);
         self.uplink.tell(News::Answer(id, Answer { printed: self.transcript.take(), outcome }));
@@ -160,6 +169,7 @@ impl Agent {
         if debugger.session.engine().is_told_to_end() {
             return;
         }
+        wb_sys::heap::release_unused();
         let outcome = result.unwrap_or_else(|error| Outcome::Failed(error.to_string()));
         match (self.unanswered.take(), outcome) {
             (Some(id), outcome) => self.answer(debugger, id, outcome),

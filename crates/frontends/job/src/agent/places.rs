@@ -21,6 +21,17 @@ fn communication_call(function: &str) -> Option<String> {
     (is_nccl || is_mpi).then(|| name.trim_end_matches('_').to_owned())
 }
 
+/// PyTorch's collectives wait in Python's frames, or in its own library with a back end such as Gloo.
+fn torch_call(function: &str, frame: &Frame) -> Option<String> {
+    if frame.interpreted().is_none() {
+        let waits = ["c10d::Work::wait", "c10d::Reducer::finalize_backward"];
+        return waits.into_iter().find(|name| function.starts_with(name)).map(String::from);
+    }
+    let is_its_file = frame.position()?.file.path().ends_with("distributed/distributed_c10d.py");
+    (is_its_file && function.starts_with(char::is_lowercase))
+        .then(|| format!("torch.distributed.{function}"))
+}
+
 fn is_communication_kernel(name: &str) -> bool {
     ["ncclKernel", "ncclDevKernel", "rcclKernel", "mscclKernel"].iter().any(|it| name.contains(it))
 }
@@ -29,8 +40,9 @@ struct KnownFrame {
     level: usize,
     place: Place,
     is_own: bool,
-    /// It is a function of MPI, RCCL or NCCL.
+    /// It is a function of MPI, RCCL, NCCL or `torch.distributed`.
     communicates: bool,
+    is_torchs: bool,
 }
 
 fn know(level: usize, frame: &Frame, on_gpu: bool) -> KnownFrame {
@@ -57,10 +69,12 @@ fn know(level: usize, frame: &Frame, on_gpu: bool) -> KnownFrame {
     });
     let may_communicate =
         !on_gpu && frame.interpreted().is_none() && (is_in_library || call.position.is_none());
-    if let Some(name) = function.as_deref().filter(|_| may_communicate).and_then(communication_call)
-    {
+    let torchs = function.as_deref().and_then(|function| torch_call(function, frame));
+    let is_torchs = torchs.is_some();
+    let others = function.as_deref().filter(|_| may_communicate).and_then(communication_call);
+    if let Some(name) = torchs.or(others) {
         let place = Place { function: Some(name), ..Place::default() };
-        return KnownFrame { level, place, is_own: false, communicates: true };
+        return KnownFrame { level, place, is_own: false, communicates: true, is_torchs };
     }
     let library = file.filter(|_| call.position.is_none() && !on_gpu);
     KnownFrame {
@@ -68,6 +82,7 @@ fn know(level: usize, frame: &Frame, on_gpu: bool) -> KnownFrame {
         place: Place { function, position: call.position, library },
         is_own,
         communicates: false,
+        is_torchs: false,
     }
 }
 
@@ -183,11 +198,12 @@ pub fn standing(debugger: &mut Debugger) -> Result<Standing> {
     let has_work = !dispatches.is_empty();
     let mut waves = None;
     if has_work || !debugger.session.stopped_waves()?.is_empty() {
-        let (text, result) = debugger.capture(|debugger| debugger.execute("explain"));
+        let (text, result) = debugger.capture(Debugger::explain_for_merging);
         waves = Some(result.map_or_else(|error| format!("{error}\n"), |()| text));
     }
     let first_thread = stacks.first().map(|frames| summarise(frames)).unwrap_or_default();
-    Ok(Standing { calls, kernels: kernels.into_iter().collect(), first_thread, waves })
+    let is_in_torch = stacks.iter().flatten().any(|frame| frame.is_torchs);
+    Ok(Standing { calls, is_in_torch, kernels: kernels.into_iter().collect(), first_thread, waves })
 }
 
 #[cfg(test)]

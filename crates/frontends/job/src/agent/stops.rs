@@ -91,6 +91,16 @@ fn with_pc(debugger: &Debugger, selection: Selection) -> Option<(Selection, u64)
 }
 
 impl Agent {
+    /// For [`News::Selected`].
+    pub(super) fn selected_line(&self, debugger: &Debugger) -> Option<wb_symbols::SourcePosition> {
+        let selection = debugger.session.selection();
+        let is_stopped = matches!(*self.told_state.borrow(), State::Stopped(_));
+        if !is_stopped || self.stopped_at.get().is_some_and(|(place, _)| place == selection) {
+            return None;
+        }
+        debugger.session.engine().frame(selection).ok()?.position()
+    }
+
     pub(super) fn state(&self, debugger: &Debugger) -> State {
         let session = &debugger.session;
         // Its stop must have been told before the front end stops waiting.

@@ -34,11 +34,15 @@ impl Front {
         let Some(launcher) = processes.get(pid) else { bail!("There is no process {pid}.") };
         let local =
             processes.ranks_under(pid).map_err(|reason| error!("Cannot attach: {reason}."))?;
+        let hydra_hosts = processes.hydra_hosts(pid);
         let mut size = local.size;
         // By host, where `None` is this one.
         let mut hosts: BTreeMap<Option<String>, Vec<(u32, Subject)>> = BTreeMap::new();
         for (&rank, &pid) in &local.pids {
             hosts.entry(None).or_default().push((rank, Subject::Process(pid)));
+        }
+        if !hydra_hosts.is_empty() {
+            return self.attach_to_hydra(debugger, size, hosts.remove(&None), hydra_hosts);
         }
         if size == 0 || local.pids.len() < size as usize {
             match rank_table::read(debugger, launcher) {
@@ -61,6 +65,47 @@ impl Front {
             }
         }
         self.start_agents(debugger, size, hosts, None)
+    }
+
+    fn attach_to_hydra(
+        &self,
+        debugger: &mut Debugger,
+        size: u32,
+        local: Option<Vec<(u32, Subject)>>,
+        control_ports: BTreeMap<String, String>,
+    ) -> Result {
+        let mut job = Job::new()?;
+        let route = listen(debugger, &mut job)?;
+        if let Some(subjects) = local {
+            let part = Part::Existing { route: route.clone(), size, subjects };
+            self.start_on(debugger, &mut job, None, &part)?;
+        }
+        for (host, control_port) in control_ports {
+            let part = Part::Hydra { route: route.clone(), control_port };
+            self.start_on(debugger, &mut job, Some(host), &part)?;
+        }
+        self.adopt(debugger, Live::new(job, true), None, None)?;
+        self.open(debugger)
+    }
+
+    /// With no `host`, on this one.
+    fn start_on(
+        &self,
+        debugger: &Debugger,
+        job: &mut Job,
+        host: Option<String>,
+        part: &Part,
+    ) -> Result {
+        let shell = wb_commands::arguments::quoted_words(&debugger.options.parallel.remote_shell)?;
+        let command = match host {
+            // The name comes from another program's memory.
+            Some(host) if host.starts_with('-') => bail!("{host:?} is not a host's name."),
+            Some(host) => {
+                self.agent_command(debugger, &[shell, vec![host]].concat(), part, true)?
+            }
+            None => self.agent_command(debugger, &[], part, false)?,
+        };
+        start(job, command, Role::Attaches)
     }
 
     pub(super) fn open_cores(&self, debugger: &mut Debugger, files: &[PathBuf]) -> Result {
@@ -90,20 +135,11 @@ impl Front {
         program: Option<Request>,
     ) -> Result {
         let expected: RankSet = hosts.values().flatten().map(|(rank, _)| *rank).collect();
-        let shell = wb_commands::arguments::quoted_words(&debugger.options.parallel.remote_shell)?;
         let mut job = Job::new()?;
         let route = listen(debugger, &mut job)?;
         for (host, subjects) in hosts {
             let part = Part::Existing { route: route.clone(), size, subjects };
-            let command = match host {
-                // The name comes from another program's memory.
-                Some(host) if host.starts_with('-') => bail!("{host:?} is not a host's name."),
-                Some(host) => {
-                    self.agent_command(debugger, &[&shell[..], &[host]].concat(), &part, true)?
-                }
-                None => self.agent_command(debugger, &[], &part, false)?,
-            };
-            start(&mut job, command, Role::Attaches)?;
+            self.start_on(debugger, &mut job, host, &part)?;
         }
         self.adopt(debugger, Live::new(job, true), Some(&expected), program)?;
         self.open(debugger)

@@ -72,16 +72,21 @@ fn show_standings(debugger: &Debugger, all: &[(&RankSet, &Standing)]) {
 
     let elsewhere = || all.iter().filter(|(_, it)| !is_waiting(it));
     let absent: RankSet = elsewhere().map(|(ranks, _)| *ranks).collect();
+    let libraries = if all.iter().any(|(_, it)| it.is_in_torch) {
+        "MPI, RCCL, NCCL or torch.distributed"
+    } else {
+        "MPI, RCCL or NCCL"
+    };
     if absent.is_empty() {
-        say!(debugger, "Every rank shown is in a call of MPI, RCCL or NCCL.");
+        say!(debugger, "Every rank shown is in a call of {libraries}.");
     } else if all.iter().any(|(_, it)| is_waiting(it)) {
         say!(
             debugger,
-            "{} not come to any call of MPI, RCCL or NCCL.",
+            "{} not come to any call of {libraries}.",
             ranks_that(&absent, "has", "have")
         );
     } else {
-        say!(debugger, "No rank shown is in a call of MPI, RCCL or NCCL.");
+        say!(debugger, "No rank shown is in a call of {libraries}.");
     }
     let places = group(elsewhere().map(|(ranks, it)| (*ranks, &it.first_thread)));
     places.iter().for_each(|(ranks, at)| show(ranks, at));

@@ -45,12 +45,14 @@ impl Front {
     pub(super) fn map(&self) -> Option<RankMap> {
         use crate::protocol::{Cause, Ending};
         let groups = self.groups()?;
-        let acting = self.live().ok()?.acting();
-        let position =
-            groups.iter().filter(|it| it.ranks.meets(&acting)).find_map(|it| match &it.state {
-                State::Stopped(stop) => stop.whereabouts.place.position.clone(),
-                _ => None,
-            });
+        let live = self.live().ok()?;
+        let acting = live.acting();
+        let position = groups.iter().find_map(|group| {
+            let State::Stopped(stop) = &group.state else { return None };
+            let first = RankSet::one(group.ranks.within(&acting).first()?);
+            let selected = live.job.selected.among(&first).find_map(|(_, line)| line.clone());
+            selected.or_else(|| stop.whereabouts.place.position.clone())
+        });
         let group = |Group { ranks, state, description }| {
             let state = match state {
                 State::Running => RankState::Running,

@@ -18,6 +18,7 @@ pub struct Job {
     secret: Secret,
     /// Bound, until another machine calls.
     port: Option<OwnedFd>,
+    is_closed: bool,
     last_order: u64,
     pub launchers: Vec<Launcher>,
     /// As the agents give it; 0 until one has joined.
@@ -26,6 +27,8 @@ pub struct Job {
     pub members: RankSet,
     pub hosts: BTreeMap<String, RankSet>,
     pub states: ByRank<State>,
+    /// See [`News::Selected`].
+    pub selected: ByRank<Option<wb_symbols::SourcePosition>>,
     pub silent: RankSet,
     /// Their links have closed, whether or not they had ended before.
     pub unlinked: RankSet,
@@ -39,12 +42,14 @@ impl Job {
             hub: Hub::new(secret.clone())?,
             secret,
             port: None,
+            is_closed: false,
             last_order: 0,
             launchers: Vec::new(),
             size: 0,
             members: RankSet::default(),
             hosts: BTreeMap::new(),
             states: ByRank::default(),
+            selected: ByRank::default(),
             silent: RankSet::default(),
             unlinked: RankSet::default(),
             breakpoints: ByRank::default(),
@@ -67,8 +72,14 @@ impl Job {
         self.hub.stop_listening();
     }
 
+    /// No other machine has asked for the port yet.
+    pub fn is_deaf_to_other_machines(&self) -> bool {
+        self.port.is_some()
+    }
+
     pub fn close_links(&mut self) {
         self.port = None;
+        self.is_closed = true;
         self.hub.close();
     }
 
@@ -107,12 +118,15 @@ impl Job {
             match &mut event {
                 Event::Report(report) => self.note(report),
                 Event::Other(LauncherEvent::Line(line)) if line.contains(CALL_FROM_AFAR) => {
+                    if self.is_closed {
+                        return Some(Event::Other(LauncherEvent::Restarted));
+                    }
                     match self.port.take().map(|port| self.hub.listen(port)) {
                         Some(Err(error)) => *line = format!("Cannot listen for it: {error}.\n"),
                         _ => continue,
                     }
                 }
-                Event::Other(LauncherEvent::Line(_)) => {}
+                Event::Other(LauncherEvent::Line(_) | LauncherEvent::Restarted) => {}
                 Event::Other(LauncherEvent::Ended { pid, status }) => {
                     let ended = self.launchers.iter_mut().filter(|it| it.pid == *pid);
                     ended.for_each(|launcher| launcher.status = Some(*status));
@@ -131,6 +145,7 @@ impl Job {
                 self.states.set(ranks, State::NoProcess);
             }
             News::State(state) => self.states.set(ranks, state.clone()),
+            News::Selected(line) => self.selected.set(ranks, line.clone()),
             News::Breakpoints(saved) => self.breakpoints.set(ranks, saved.clone()),
             News::Silent => {
                 ranks.remove(&self.silent);

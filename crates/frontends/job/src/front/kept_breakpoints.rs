@@ -49,10 +49,19 @@ impl KeptBreakpoints {
     }
 
     /// What to give the ranks of a new run.
-    pub fn for_ranks(&self, debugger: &Debugger, all: &RankSet) -> Vec<(RankSet, SavedBreakpoint)> {
+    pub fn for_ranks(
+        &self,
+        debugger: &mut Debugger,
+        all: &RankSet,
+    ) -> Vec<(RankSet, SavedBreakpoint)> {
         let variants = |own: SavedBreakpoint| match self.0.get(&own.number) {
             Some(kept) if kept.own.as_ref() == Some(&own) => kept.variants.clone(),
-            Some(kept) => vec![(kept.variants.iter().map(|(ranks, _)| ranks).collect(), own)],
+            // Each rank keeps its own address for a watchpoint.
+            Some(kept) => (kept.variants.iter().cloned())
+                .map(|(ranks, SavedBreakpoint { watched, .. })| {
+                    (ranks, SavedBreakpoint { watched, ..own.clone() })
+                })
+                .collect(),
             None => vec![(all.clone(), own)],
         };
         let wanted = saved_breakpoints::all(debugger).into_iter().flat_map(variants);

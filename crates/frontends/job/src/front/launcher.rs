@@ -16,7 +16,12 @@ const LONGEST_LINE: u64 = 64 << 10;
 
 pub enum LauncherEvent {
     Line(String),
-    Ended { pid: u32, status: ExitStatus },
+    /// It has started new agents, after the job's end.
+    Restarted,
+    Ended {
+        pid: u32,
+        status: ExitStatus,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

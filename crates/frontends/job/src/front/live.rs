@@ -81,7 +81,7 @@ impl Live {
             match event {
                 Event::Report(report) => self.take_report(debugger, report),
                 Event::Other(LauncherEvent::Line(line)) => show_launchers(debugger, &line),
-                Event::Other(LauncherEvent::Ended { .. }) => {}
+                Event::Other(LauncherEvent::Ended { .. } | LauncherEvent::Restarted) => {}
             }
             count += 1;
         }
@@ -165,6 +165,13 @@ impl Live {
             }
             if is_slow && !std::mem::replace(&mut has_said, true) {
                 say!(debugger, "Still waiting for {whom} to join; Ctrl-C gives up.");
+                if self.job.is_deaf_to_other_machines() {
+                    say!(
+                        debugger,
+                        "If the launcher's output is redirected, other nodes need \"set parallel \
+                         address HOST\"."
+                    );
+                }
             }
             if self.pump(debugger)? {
                 return Err(Error::Interrupted);
@@ -268,7 +275,7 @@ impl Live {
         self.show_held(debugger);
         debugger.output.console().flush();
         let ended = self.job.states.ranks_where(|it| matches!(it, State::Ended(_) | State::Lost));
-        let is_natural = self.has_begun && !self.is_attached && ended == self.job.members;
+        let mut is_natural = self.has_begun && !self.is_attached && ended == self.job.members;
         self.job.close_links();
         let is_letting_go = self.is_attached && !self.job.members.is_empty();
         let first_patience = if is_natural || is_letting_go { 30 } else { 2 };
@@ -283,9 +290,16 @@ impl Live {
                 && Instant::now() < deadline
                 && let Some(event) = self.job.next(deadline)
             {
-                // A launcher's complaints of a job that we have killed would only mislead.
-                if let (Event::Other(LauncherEvent::Line(line)), true) = (event, is_natural) {
-                    show_launchers(debugger, &line);
+                match event {
+                    // A launcher's complaints of a job that we have killed would only mislead.
+                    _ if !is_natural => {}
+                    Event::Other(LauncherEvent::Line(line)) => show_launchers(debugger, &line),
+                    Event::Other(LauncherEvent::Restarted) => {
+                        warning!(debugger, "The launcher's restart of the ranks is not followed.");
+                        is_natural = false;
+                        break;
+                    }
+                    _ => {}
                 }
             }
         }

@@ -56,6 +56,14 @@ impl Plan {
         program: &mut Option<PathBuf>,
     ) -> std::result::Result<Self, String> {
         let words = shlex::split(text).ok_or("--launcher has an unmatched quote")?;
+        // Otherwise it would give the agent to Python, as a script.
+        let runs_python = words.iter().any(|word| word.rsplit('/').next() == Some("torchrun"))
+            && !words.iter().any(|word| word == "--no-python" || word == "--no_python");
+        if runs_python {
+            return Err("torchrun needs --no-python, with the interpreter as the program: \
+                        --launcher='torchrun ... --no-python' python3 SCRIPT"
+                .into());
+        }
         match words.first().and_then(|word| word.rsplit('/').next()) {
             None => Err("--launcher needs a command, such as 'mpirun -np 4'".into()),
             Some("ssh") => Ok(Self::Ssh { words, program: program.take() }),
