@@ -1,6 +1,7 @@
 //! `wavebreak run` on an NVIDIA card. When a kernel faults, the driver writes a dump, and pipes it
 //! to this, which says where the fault was.
 
+use crate::rank_cores;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::Write;
@@ -46,10 +47,11 @@ pub fn arrange(environment: &mut BTreeMap<OsString, OsString>) -> std::io::Resul
 pub fn main(arguments: &[OsString]) -> ExitCode {
     let pid = arguments.first().and_then(|word| word.to_str()?.parse().ok());
     crate::fault_report::with_quiet_debugger("nvidia", move |debugger| {
-        let _saving = crate::rank_cores::Saving::begin();
+        let rank = pid.and_then(rank_cores::rank_of);
+        let _saving = rank_cores::Saving::begin(rank);
         let mut dump = tempfile::NamedTempFile::new()?;
         std::io::copy(&mut std::io::stdin(), &mut dump)?;
-        report(debugger, dump.path())?;
+        report(debugger, dump.path(), rank)?;
         let wave = debugger.thread().map(|thread| thread.key);
         let kernel = wave.and_then(|wave| debugger.session.engine().launched_kernel(wave));
         if let (Some(pid), Some(kernel)) = (pid, kernel)
@@ -57,8 +59,8 @@ pub fn main(arguments: &[OsString]) -> ExitCode {
         {
             complain!("cannot show where the kernel was launched: {error}");
         }
-        if let Some(path) = std::env::var_os(CORE_VARIABLE) {
-            let mut core = NewFile::create(Path::new(&path), Readers::Owner)?;
+        if let Some(path) = rank_cores::core_path(rank) {
+            let mut core = NewFile::create(&path, Readers::Owner)?;
             std::io::copy(&mut dump.reopen()?, &mut core.file)?;
             core.finish()?;
             complain!("saved {}.", path.display());
@@ -67,9 +69,12 @@ pub fn main(arguments: &[OsString]) -> ExitCode {
     })
 }
 
-fn report(debugger: &mut Debugger, dump: &Path) -> Result {
+fn report(debugger: &mut Debugger, dump: &Path, rank: Option<u32>) -> Result {
     let (mut text, opened) = debugger.capture(|debugger| debugger.open_core(dump));
     opened?;
+    if let Some(rank) = rank {
+        text.insert_str(0, &format!("In rank {rank}:\n"));
+    }
     if debugger.thread().is_some() {
         text += &debugger.capture(Debugger::show_whole_backtrace).0;
     }

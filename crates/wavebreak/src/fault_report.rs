@@ -1,9 +1,9 @@
 //! A kernel has faulted under `wavebreak run`. Its device starts this, which attaches for long
 //! enough to say where.
 
+use crate::rank_cores;
 use std::ffi::OsString;
 use std::io::Write;
-use std::path::Path;
 use std::process::ExitCode;
 use wb_commands::style::Style;
 use wb_commands::{Debugger, Error, Result};
@@ -57,7 +57,8 @@ fn report(
     block: [u32; 3],
     thread: [u32; 3],
 ) -> Result {
-    let _saving = crate::rank_cores::Saving::begin();
+    let rank = rank_cores::rank_of(pid);
+    let _saving = rank_cores::Saving::begin(rank);
     debugger.session.attach(pid)?;
     debugger.show_events();
     let search = debugger.session.find_work_item(Some(block), Some(thread))?;
@@ -67,7 +68,8 @@ fn report(
     debugger.session.select_lane(selection)?;
     let wave = selection.thread.ok_or(Error::Interrupted)?;
     let thread = debugger.session.engine().thread(wave)?;
-    let mut text = format!("In lane {} of {}:\n", selection.lane, thread.label());
+    let in_rank = rank.map(|it| format!(", in rank {it}")).unwrap_or_default();
+    let mut text = format!("In lane {} of {}{in_rank}:\n", selection.lane, thread.label());
     let positions: Vec<_> = debugger
         .session
         .engine()
@@ -83,8 +85,8 @@ fn report(
     let origins = debugger.session.engine().launch_origins(wave);
     text += &launch_text(&origins, debugger.session.engine());
     _ = std::io::stderr().write_all(wb_commands::style::plain(&text).as_bytes());
-    if let Some(path) = std::env::var_os(CORE_VARIABLE) {
-        let outcome = debugger.session.write_core(Path::new(&path), Some(signal));
+    if let Some(path) = rank_cores::core_path(rank) {
+        let outcome = debugger.session.write_core(&path, Some(signal));
         let news = outcome
             .map_or_else(|error| error.to_string(), |_| format!("saved {}.", path.display()));
         _ = writeln!(std::io::stderr(), "wavebreak: {news}");

@@ -1,7 +1,7 @@
 //! The core files of `wavebreak run --core` under a launcher: one for each rank that faults.
 
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use wb_job::Placement;
 
@@ -9,15 +9,18 @@ use wb_job::Placement;
 const GRACE: Duration = Duration::from_secs(3);
 const PATIENCE: Duration = Duration::from_secs(120);
 
-fn own_rank() -> Option<u32> {
-    Placement::own().filter(|placement| placement.size > 1).map(|placement| placement.rank)
+/// It is read from the faulting program, whose variables a simulated GPU does not inherit.
+pub fn rank_of(pid: u32) -> Option<u32> {
+    Placement::of_process(pid).filter(|it| it.size > 1).map(|it| it.rank)
 }
 
-pub fn path_for_rank(path: PathBuf) -> PathBuf {
-    match own_rank() {
+/// The core file to leave, if one is wanted.
+pub fn core_path(rank: Option<u32>) -> Option<PathBuf> {
+    let path = PathBuf::from(std::env::var_os(crate::fault_report::CORE_VARIABLE)?);
+    Some(match rank {
         Some(rank) => path.with_added_extension(rank.to_string()),
         None => path,
-    }
+    })
 }
 
 /// A launcher kills the job when one rank aborts. So each rank that is saving a core file holds a
@@ -25,10 +28,8 @@ pub fn path_for_rank(path: PathBuf) -> PathBuf {
 pub struct Saving(File);
 
 impl Saving {
-    pub fn begin() -> Option<Self> {
-        own_rank()?;
-        let core = std::env::var_os(crate::fault_report::CORE_VARIABLE)?;
-        let directory = File::open(Path::new(&core).parent()?).ok()?;
+    pub fn begin(rank: Option<u32>) -> Option<Self> {
+        let directory = File::open(core_path(Some(rank?))?.parent()?).ok()?;
         // It fails only while another rank looks whether all are done.
         retry(GRACE, || directory.try_lock_shared().is_ok()).then_some(Self(directory))
     }

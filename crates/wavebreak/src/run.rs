@@ -37,7 +37,7 @@ pub fn main(mut arguments: &[OsString]) -> ExitCode {
                 Err(reason) => return fail(BAD_USAGE, &reason),
             },
             _ if let Some(Ok(path)) = argument.strip_prefix("--core=").map(std::path::absolute) => {
-                core = Some(crate::rank_cores::path_for_rank(path))
+                core = Some(path)
             }
             ("--", _) => break,
             ("-h" | "--help", _) => return crate::print(&format!("{USAGE}\n")),

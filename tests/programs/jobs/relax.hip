@@ -1,10 +1,12 @@
-// Each rank runs a kernel, and then they add up the results. The argument makes odd ranks go wrong.
+// Each rank runs a kernel, and then they add up the results. The argument makes odd ranks go wrong,
+// and a second one makes rank 3 late by so many milliseconds.
 #include <hip/hip_runtime.h>
 #define OMPI_SKIP_MPICXX
 #define MPICH_SKIP_MPICXX
 #include <mpi.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 __global__ void relax(int *cells, int rank) {
     int value = 100 * rank + threadIdx.x;
@@ -23,6 +25,7 @@ int main(int argc, char **argv) {
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     (void)hipMalloc(&cells, 128 * sizeof(int));
     MPI_Barrier(MPI_COMM_WORLD);
+    if (argc > 2 && rank == 3) usleep(1000 * atoi(argv[2]));
     relax<<<1, 64>>>(argc > 1 && !strcmp(argv[1], "fault") && rank % 2 ? nullptr : cells, rank);
     if (argc > 1 && !strcmp(argv[1], "collective")) ncclDevKernel_AllReduce<<<1, 1>>>(cells);
     (void)hipMemcpy(&last, cells + 63, sizeof last, hipMemcpyDeviceToHost);

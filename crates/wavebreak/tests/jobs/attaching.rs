@@ -120,15 +120,45 @@ fn explain_gives_the_lines_of_an_installed_python_package() {
 }
 
 #[test]
+fn explain_knows_the_calls_of_torch_distributed() {
+    let scratch = tempfile::tempdir().unwrap();
+    let package = scratch.path().join("site-packages/distributed");
+    std::fs::create_dir_all(&package).unwrap();
+    let stand_in = "import os, time\ndef all_reduce(gate):\n    print('waiting', flush=True)\n    \
+                    while not os.path.exists(gate): time.sleep(0.05)\n";
+    std::fs::write(package.join("distributed_c10d.py"), stand_in).unwrap();
+    let [script, gate] = ["train.py", "gate"].map(|name| text(scratch.path().join(name)));
+    let lines = format!("import distributed_c10d as it\nit.all_reduce({gate:?})\nprint('done')\n");
+    std::fs::write(&script, lines).unwrap();
+    let python = format!("env PYTHONPATH={} /usr/bin/python3", package.display());
+    let mut job = Background::start(&format!("{} {python} {script}", plain_launcher(2)));
+    job.await_text("waiting", 2);
+    assert_lines(
+        &batch(&["--job", &job.pid(), "-ex", "explain"]).1,
+        &[
+            "Ranks [0-1] are in torch.distributed.all_reduce, called from <module> at ...train.py:2.",
+            "Every rank shown is in a call of MPI, RCCL, NCCL or torch.distributed.",
+        ],
+    );
+    std::fs::write(gate, "").unwrap();
+    assert!(job.await_end());
+    assert_eq!(job.printed().matches("done").count(), 2);
+}
+
+#[test]
 fn each_faulting_rank_leaves_a_core_and_they_open_together() {
     let scratch = tempfile::tempdir().unwrap();
     let core = text(scratch.path().join("core"));
     let program = Mpi::Open.compile("relax.hip");
-    let line =
-        format!("{} {} run --core={core} {program} fault", Mpi::Open.launcher(4), text(debugger()));
+    let line = format!(
+        "{} {} run --core={core} {program} fault 1500",
+        Mpi::Open.launcher(4),
+        text(debugger())
+    );
     let mut job = Background::start(&line);
     assert!(!job.await_end());
     assert_eq!(std::fs::read_dir(scratch.path()).unwrap().count(), 2, "{}", job.printed());
+    assert_lines(&job.printed(), &["In lane ..., in rank 3:"]);
     let mut prompt = Prompt::start(&[], &[&program, &format!("{core}.1"), &format!("{core}.3")]);
     let store = place("relax.hip", "store");
     assert_lines(
@@ -137,6 +167,8 @@ fn each_faulting_rank_leaves_a_core_and_they_open_together() {
     );
     prompt.expect("print -ranks value", &["[1] = 100", "[3] = 300"]);
     prompt.expect("bt -merged", &[&format!("relax at {store}: 2 waves of ranks [1, 3]")]);
+    let waves = format!("  In relax at {store}: 1 wave.");
+    prompt.expect("explain", &["Ranks [1, 3], on the GPU:", &waves]);
 }
 
 /// Types the commands under "A hang" in docs/jobs.md, and looks for the output that it shows.
