@@ -1,13 +1,15 @@
 //! A launcher for the benchmark: `scripted_ranks NODES RANKS-PER-NODE`. Each node has a real relay,
 //! but no agents and no program. A script sends that relay each rank's own reports.
 
-use std::os::unix::net::UnixStream;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::process::Command;
 use std::time::Duration;
 use wb_job::RankSet;
-use wb_job::net::hub::Hub;
 use wb_job::net::link::{Link, Secret, Wire};
-use wb_job::net::relay;
-use wb_job::net::route::{self, Route};
+use wb_job::net::route;
 use wb_job::protocol::*;
 
 const ODD_RANK: u32 = 17;
@@ -40,22 +42,20 @@ fn replies(rank: u32, order: &Order) -> Vec<News> {
     }
 }
 
-fn be_node(
-    route: &Route,
-    secret: &Secret,
-    ranks: std::ops::Range<u32>,
-    size: u32,
-) -> std::io::Result<()> {
-    let hub = Hub::new(secret.clone())?;
-    let inbox = hub.inbox();
-    let (near, far) = UnixStream::pair()?;
-    std::thread::spawn(move || {
-        Wire::of_socket(far).and_then(|it| inbox.secure(it)).map(|it| inbox.serve(it))
-    });
-    let above = route.call_front_end(secret)?;
-    std::thread::spawn(move || relay::serve(hub, above));
-    let Link { reader, writer, .. } =
-        route::call(Wire::of_socket(near)?, secret, Duration::from_secs(60))?;
+/// Starts a relay as a node's first agent does, but at an address of its own.
+fn start_relay(executable: &str, route: &str, secret: &Secret, node: u32) -> io::Result<Link> {
+    let name = format!("wavebreak-scripted-{}-{node}", std::process::id());
+    let address = SocketAddr::from_abstract_name(name)?;
+    Command::new(executable)
+        .args([wb_job::ARGUMENT, "gpu=", "relay", route])
+        .stdin(OwnedFd::from(UnixListener::bind_addr(&address)?))
+        .spawn()?;
+    let wire = Wire::of_socket(UnixStream::connect_addr(&address)?)?;
+    route::call(wire, secret, Duration::from_secs(60))
+}
+
+fn be_node(link: Link, ranks: std::ops::Range<u32>, size: u32) -> io::Result<()> {
+    let Link { reader, writer, .. } = link;
     writer.start_heartbeat();
     let tell = |rank, news| writer.send(&Report { ranks: RankSet::one(rank), news });
     let host = format!("node{}", ranks.start);
@@ -73,15 +73,15 @@ fn be_node(
 fn main() {
     let words: Vec<String> = std::env::args().collect();
     let [nodes, each] = [1, 2].map(|index| words[index].parse::<u32>().expect("a count"));
-    let route: Route = words[words.len() - 1].parse().expect("a route");
+    let executable = &words[3];
+    let route = &words[words.len() - 1];
     let secret = Secret::receive().expect("the secret");
     wb_job::net::allow_many_links();
     std::thread::scope(|scope| {
         for node in 0..nodes {
-            let (route, secret) = (&route, &secret);
+            let link = start_relay(executable, route, &secret, node).expect("a relay");
             scope.spawn(move || {
-                be_node(route, secret, node * each..(node + 1) * each, nodes * each)
-                    .expect("a link")
+                be_node(link, node * each..(node + 1) * each, nodes * each).expect("a link")
             });
         }
     });

@@ -7,8 +7,10 @@ use std::process::Command;
 use std::time::Duration;
 
 const ROUNDS: u32 = 20;
-/// The processor time of the front end's threads, in nanoseconds.
-const USED: &str = "shell cat /proc/$PPID/task/*/schedstat | awk '{ sum += $1 } END { printf \"stamp=%.0f\\n\", sum }'";
+/// The front end's processor time in nanoseconds, with that of its threads that have ended. The
+/// clock's id is the one that `clock_getcpuclockid` gives.
+const USED: &str =
+    "shell python3 -c \"import time; print('stamp=%d' % time.clock_gettime_ns(~$PPID << 3 | 2))\"";
 const COMMANDS: [&str; 2] = ["backtrace -merged", "print -ranks steps"];
 
 struct Costs {
@@ -90,18 +92,14 @@ pub fn run_all(bench: &Bench) -> Result {
     };
     show("real", real(25)?, real(256)?);
 
-    let profile =
-        bench.wavebreak.parent().filter(|it| it.ends_with("debug")).map_or("release", |_| "dev");
+    // Only the script is unoptimised: its relays are the executable that is being measured.
     run(cargo().args([
         "build",
         "--package=wavebreak",
         "--package=wb-job",
         "--example=scripted_ranks",
-        "--profile",
-        profile,
     ]))?;
-    let script =
-        target_directory().join(profile.replace("dev", "debug")).join("examples/scripted_ranks");
+    let script = target_directory().join("debug/examples/scripted_ranks");
     let scripted = |nodes: u32| {
         let launcher = format!("{} {nodes} 100", script.display());
         let expected = format!("[0-16, 18-{}] = 40", 100 * nodes - 1);
@@ -115,6 +113,6 @@ pub fn run_all(bench: &Bench) -> Result {
         bench,
         "an MPI rank in a kernel",
         &compile("hipcc", "relax.hip", &flags)?,
-        "relax.hip:11",
+        "relax.hip:13",
     )
 }
