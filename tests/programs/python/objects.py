@@ -61,10 +61,17 @@ class Model:
             made = Point(3, 4)
             vars(made)["z"] = 5
             named = Name("n")
+            queue = collections.deque(range(100))
+            queue.rotate(30)
+            held = [queue, collections.deque(), bytearray(b"ab\xff")[1:], bytearray()]
+            failures = [KeyError("k"), ValueError(1, "two"), StopIteration()]
+            pair = collections.namedtuple("Pair", "left right")(1, "r")
+            by_float = {2.0: "two"}
             scope = {**globals(), **locals()}
             texts_of = "count text depth rest shared numbers floats texts table sets circle RATE"
             texts_of += " numbers[-5] table['a'] table[2][0] large['69999'] len(large)"
             texts_of += " self.point.y[0] self.point.kind slotted.only made.z numbers[count]"
+            texts_of += " held failures failures[1].args pair.right by_float[2]"
             commands = [printed(it, repr(eval(it, scope))) for it in texts_of.split()]
             commands += [
                 printed("ordered", "collections.OrderedDict({'b': 2, 'a': 1})"),

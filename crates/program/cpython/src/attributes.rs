@@ -108,6 +108,14 @@ impl Python<'_> {
         let class = self.class_attributes(ty)?;
         let has_hook = |hook| find(class.clone(), hook).is_some();
         let inherited = find(class.clone(), name);
+        // From 3.12 on, the built-in types keep their descriptors elsewhere.
+        if name == "args"
+            && inherited
+                .is_none_or(|it| self.type_name(it).is_ok_and(|it| it == "getset_descriptor"))
+            && let Some(arguments) = self.exception_arguments(object)?
+        {
+            return Ok(arguments);
+        }
         let mut is_computed = false;
         if let Some(inherited) = inherited
             && !is_type
@@ -116,6 +124,9 @@ impl Python<'_> {
             if kind == "member_descriptor" {
                 let unset = || Error::Unavailable(format!("'{name}' has no stored value."));
                 return self.slot(object, inherited)?.ok_or_else(unset);
+            }
+            if let Some(value) = self.tuple_field(object, inherited)? {
+                return Ok(value);
             }
             let methods = self.class_attributes(self.type_of(inherited)?)?;
             let has = |method| methods.iter().any(|(own, _)| own == method);

@@ -3,6 +3,7 @@
 
 mod arrays;
 mod attributes;
+mod collections;
 mod dicts;
 mod frames;
 mod layout;

@@ -72,6 +72,10 @@ fn array_repr(name: &str, array: &Array) -> String {
     format!("<{name} shape=({}{comma}) dtype={dtype} device={}>", lengths.join(", "), array.device)
 }
 
+fn unnamed(items: Vec<Object>) -> Vec<(Option<Object>, Object)> {
+    items.into_iter().map(|item| (None, item)).collect()
+}
+
 impl Writer<'_> {
     fn object(&mut self, object: Object) -> Result<()> {
         let python = self.python;
@@ -104,7 +108,6 @@ impl Writer<'_> {
     fn contents(&mut self, object: Object, name: &str, contents: Contents) -> Result<()> {
         let python = self.python;
         let most = self.limits.elements;
-        let unnamed = |items: Vec<Object>| items.into_iter().map(|item| (None, item)).collect();
         let text = match contents {
             Contents::None => "None".into(),
             Contents::Bool(true) => "True".into(),
@@ -154,10 +157,32 @@ impl Writer<'_> {
             }
             Contents::Type => format!("<class '{}'>", python.name_of_type(object)?),
             Contents::Array(array) => array_repr(name, &array),
-            Contents::Cell(_) | Contents::Other => return self.instance(object, name),
+            Contents::Cell(_) => return self.instance(object, name),
+            Contents::Other => return self.other(object, name),
         };
         self.out += &text;
         Ok(())
+    }
+
+    fn other(&mut self, object: Object, name: &str) -> Result<()> {
+        let python = self.python;
+        let most = self.limits.elements;
+        let short_name = name.rsplit('.').next().unwrap_or(name);
+        if let Some(arguments) = python.exception_arguments(object)? {
+            let items = unnamed(python.tuple_items(arguments, most)?);
+            let start = format!("{short_name}(");
+            return self.items(object, [&start, ")"], items, python.field(arguments, 0)?);
+        }
+        if let Some((items, length)) = python.deque(object, most)? {
+            return self.items(object, [&format!("{short_name}(["), "])"], unnamed(items), length);
+        }
+        if let Some((bytes, length)) = python.bytearray(object, most)? {
+            let text =
+                self.text(&bytes.into_iter().map(u32::from).collect::<Vec<_>>(), length, true);
+            self.out += &format!("{short_name}({text})");
+            return Ok(());
+        }
+        self.instance(object, name)
     }
 
     fn text(&mut self, points: &[u32], length: u64, is_bytes: bool) -> String {

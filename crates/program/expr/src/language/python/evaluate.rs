@@ -38,6 +38,12 @@ pub(crate) fn evaluate(path: &Path, cx: &dyn Context) -> Result<Value> {
     }
 }
 
+/// A local or a global, whose name need not be one that an expression could have.
+pub fn variable(name: &str, cx: &dyn Context) -> Result<Value> {
+    let evaluator = Evaluator::new(cx)?;
+    values::of_object(&evaluator.python, evaluator.variable(name)?, values::limits(cx))
+}
+
 pub(super) fn is_defined(name: &str, cx: &dyn Context) -> bool {
     let found = Evaluator::new(cx).and_then(|it| it.variable(name));
     !matches!(found, Err(Error::UnknownName(_)))
@@ -184,7 +190,14 @@ impl<'a> Evaluator<'a> {
             Contents::Dict(_) => {
                 let wanted = Some(self.key(operand)?);
                 for (key, value) in self.python.dict_items(object)? {
-                    if self.key_of(key)? == wanted {
+                    let key = match self.python.contents(key)? {
+                        // 1.0 and 1 are one key.
+                        Contents::Float(number) if number.fract() == 0.0 && number.abs() < 1e18 => {
+                            Some(Key::Integer(number as i64))
+                        }
+                        _ => self.key_of(key)?,
+                    };
+                    if key == wanted {
                         return Ok(Reached::Object(value));
                     }
                 }

@@ -9,6 +9,7 @@ mod values;
 use std::ops::Range;
 
 pub(crate) use evaluate::evaluate;
+pub use evaluate::variable;
 pub(crate) use parse::Path;
 pub use values::{PythonVariable, array_data, format_arguments, object_text, variables};
 use wb_symbols::{FloatFormat, Type, TypeKind};
