@@ -75,6 +75,11 @@ fn inner_block(outer: &Die, address: u64) -> Option<Die> {
     })
 }
 
+/// Rust's linkage names end in a hash.
+fn rust_name(die: &Die) -> Option<String> {
+    if die.language() == Language::Rust { die.qualified_name() } else { None }
+}
+
 impl Function {
     pub(crate) fn described(module: &LoadedModule, die: Die) -> Self {
         Self { module: module.clone(), origin: Origin::Described(die) }
@@ -185,6 +190,7 @@ impl Function {
             return region;
         }
         match &self.origin {
+            Origin::Described(die) if let Some(name) = rust_name(die) => name,
             Origin::Described(die) => match die.linkage_name().and_then(|name| demangle(&name)) {
                 Some(signature) => split_name(&signature).name.to_owned(),
                 None => self
@@ -212,7 +218,7 @@ impl Function {
             return region;
         }
         match &self.origin {
-            Origin::Described(die) => signature(die),
+            Origin::Described(die) => rust_name(die).unwrap_or_else(|| signature(die)),
             Origin::Symbol(symbol) => symbol.name(),
         }
     }
