@@ -141,3 +141,15 @@ fn a_job_has_a_map_of_its_ranks() {
     window.enter("next", &["■ ■ ▪ ■ ◆ ■", "◆ [4] stopped in report"]);
     window.enter("frame 1", &[&format!("▶{} ", marked_line("jobs/tasks.c", "call").unwrap())]);
 }
+
+#[test]
+fn tab_indents_python_in_the_line_editor_and_still_completes_commands() {
+    let window = Window::open(&["-nx", "-q"]);
+    window.shows(&["(gdb)"]);
+    window.enter("python", &["\n>"]);
+    window.enter("for n in 1, 2:", &["for n in 1, 2:\n>"]);
+    window.tmux(&["send-keys", "Tab", "last = n", "Enter", "print('last', last)", "Enter"]);
+    // Without the space, tmux takes it for the name of a key.
+    window.enter("end ", &["last 2\n(gdb)"]);
+    window.press(&["disassemb", "Tab"], &["(gdb) disassemble"]);
+}

@@ -169,6 +169,62 @@ fn mi_has_a_scripts_printers_filters_and_commands() {
     );
 }
 
+#[test]
+fn mi_shows_a_child_that_is_a_string_as_one() {
+    let printer = "python gdb.pretty_printers.append(lambda value: type('Words', (), \
+                   {'children': lambda self: [('word', 'hello')]})() \
+                   if value.type.code == gdb.TYPE_CODE_PTR else None)";
+    let requests = [
+        "-enable-pretty-printing",
+        "-var-create v * &calls",
+        "-var-list-children --all-values v",
+        "-var-set-visualizer v None",
+        "-var-evaluate-expression v",
+    ];
+    let commands = requests.map(|request| format!("interpreter-exec mi {request:?}"));
+    let commands = commands.each_ref().map(String::as_str);
+    assert_has(
+        &batch(debugger(), &compile("scripts/shapes.cc", &[]), &[printer], &commands),
+        &[r#"exp="word",numchild="0",value="\"hello\"""#, r#" <calls>""#],
+    );
+}
+
+#[test]
+fn a_block_that_was_found_before_the_run_still_has_its_own_types() {
+    let directory = tempfile::tempdir().unwrap();
+    let other = directory.path().join("other.c");
+    std::fs::write(&other, "struct Point { char own; } point; void other(void) {}").unwrap();
+    let command = format!(r#"c++ -g "$0" -x c {} -o "$1""#, other.display());
+    let program = build(directory.path(), &command, "scripts/shapes.cc");
+    let commands = [
+        "python block = gdb.decode_line('other')[1][0].symtab.static_block()",
+        "tbreak measure",
+        "run",
+        "python print(gdb.lookup_type('struct Point', block).keys())",
+        "continue",
+    ];
+    assert_has(&batch(debugger(), &program, &[], &commands), &["['own']", "total 49"]);
+}
+
+#[test]
+fn a_filtered_backtrace_keeps_the_variables_of_pythons_frames() {
+    let source = format!("source {}", source_path("scripts/shapes.py").display());
+    let run = "run -c 'f = lambda a: [id(a) for _ in [5]]; print(len(f(7)))'";
+    let commands = [
+        "tbreak PyRun_SimpleStringFlags",
+        run,
+        "tbreak builtin_id",
+        "continue",
+        "enable frame-filter all",
+        "backtrace -frame-arguments all",
+        "continue",
+    ];
+    assert_has(
+        &batch(debugger(), Path::new("/usr/bin/python3.11-dbg"), &[&source], &commands),
+        &["<LISTCOMP> (.0=<tuple_iterator object at ", "<LAMBDA> (a=7) at ", "\n1\n"],
+    );
+}
+
 struct Editor {
     child: std::process::Child,
     replies: BufReader<std::process::ChildStdout>,
@@ -225,7 +281,7 @@ impl Editor {
 }
 
 #[test]
-fn dap_has_a_scripts_printers() {
+fn dap_has_a_scripts_printers_and_filters() {
     let mut child =
         debugger().arg("-i=dap").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let replies = BufReader::new(child.stdout.take().unwrap());
@@ -241,6 +297,12 @@ fn dap_has_a_scripts_printers() {
         editor.ask("stackTrace", json!({"threadId": thread}))["stackFrames"][1]["id"].clone();
     assert_eq!(editor.children(&main, "path"), ["stop0 is (1, 2)", "stop1 is (3, 4)"]);
     assert_eq!(editor.children(&main, "table"), ["[0] 7 is 70", "[1] 8 is 80"]);
+    editor.ask("evaluate", json!({"expression": "enable frame-filter all", "context": "repl"}));
+    let page = editor.ask("stackTrace", json!({"threadId": thread, "startFrame": 1, "levels": 5}));
+    let [main] = &page["stackFrames"].as_array().unwrap()[..] else { panic!("{page}") };
+    assert_eq!(main["name"], "MAIN");
+    assert_eq!(main["line"], marked_line("scripts/shapes.cc", "call").unwrap());
+    assert_eq!(editor.children(&main["id"], "table"), ["[0] 7 is 70", "[1] 8 is 80"]);
     editor.send("continue", json!({"threadId": thread}));
     editor.wait_for("terminated");
     assert_has(&editor.output, &["total 49"]);
@@ -337,6 +399,7 @@ fn rusts_scripts_run() {
     assert_has(
         &batch(wrapper, &program, &[], &[&break_at("collections.rs", "end"), "run", "info locals"]),
         &[
+            ", collections::main () at ",
             r#"text = "owned""#,
             r#"borrowed = "borrowed""#,
             "numbers = Vec(size=3) = {1, 2, 3}",

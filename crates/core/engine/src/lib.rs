@@ -48,7 +48,7 @@ pub use event_loop::{QueuedInterrupts, Wake};
 pub use frames::CodePosition;
 pub use inferior::{Inferior, InferiorId, Setup};
 pub use launch_origins::{LaunchOrigin, LaunchOrigins, LaunchThread, LaunchedKernel};
-pub use loader::Library;
+pub use loader::{Library, is_ours};
 pub use run_control::{Motion, StepKind};
 pub use settings::{SchedulerLocking, Settings};
 pub use thread::{Thread, ThreadKey};

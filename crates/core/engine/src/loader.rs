@@ -46,7 +46,7 @@ impl Library {
 }
 
 /// Whether this is the library that we put in the program, which the user is not shown.
-pub(crate) fn is_ours(module: &Module) -> bool {
+pub fn is_ours(module: &Module) -> bool {
     is_our_path(module.name())
 }
 

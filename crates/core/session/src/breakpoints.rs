@@ -166,7 +166,7 @@ impl Session {
     }
 
     /// See [`wb_engine::Change::Question`].
-    pub fn answer_question(&mut self, answers: Vec<(u32, wb_target::LaneMask)>) {
+    pub fn answer_question(&mut self, answers: wb_engine::breakpoint::Answers) {
         self.engine.answer_question(answers);
     }
 

@@ -145,6 +145,10 @@ impl Holding {
         Self { summary, labels: None, length: 0, is_indexed: false, scripted: None }
     }
 
+    pub fn of_text(value: &Value, context: &dyn Context) -> Option<Self> {
+        wb_expr::format_plain(value, context).ok().map(Self::without_children)
+    }
+
     pub fn of(value: &Value, context: &dyn Context) -> Option<Self> {
         if let Some(summary) = wb_expr::language::python::object_text(value, context) {
             return Some(Self::without_children(summary));
@@ -208,6 +212,12 @@ impl Holding {
         }
     }
 
+    /// Whether a script gave this child as a string. A map's keys and values take turns.
+    pub fn is_text(&self, index: u64) -> bool {
+        let children = self.scripted.as_ref().and_then(|(listing, _)| listing.children.as_ref());
+        children.and_then(|all| all.get(index as usize)).is_some_and(|child| child.is_text)
+    }
+
     /// The key and the value of a map's item.
     pub fn entry(&self, container: &str, index: u64) -> [Child; 2] {
         if self.scripted.is_some() {
@@ -226,7 +236,7 @@ impl Holding {
             let child = listing.children.iter().flatten().nth(index as usize);
             let maker = maker.as_ref().map(|it| format!(", {it:?}")).unwrap_or_default();
             return Child {
-                label: child.map(|(name, _)| name.clone()).unwrap_or_default(),
+                label: child.map(|it| it.name.clone()).unwrap_or_default(),
                 expression: format!("$_child({container}, {index}{maker})"),
                 access: None,
                 anonymous: None,

@@ -57,7 +57,7 @@ impl rustyline::completion::Completer for Helper {
         self.outbox.send(Input::Complete(line[..cursor].to_owned()));
         let Completions { start, mut candidates } = self.offers.recv().unwrap_or_default();
         if let [only] = &mut candidates[..]
-            && !only.ends_with('/')
+            && !only.ends_with(['/', '\t'])
         {
             only.push(' ');
         }

@@ -63,6 +63,35 @@ fn target_core(debugger: &mut Debugger, names: &str) -> Result {
     }
 }
 
+/// A part of a file that a core file's process had mapped.
+pub struct MappedFile {
+    pub start: u64,
+    pub end: u64,
+    pub offset: u64,
+    pub name: String,
+}
+
+/// `None` if the core file lacks the note that lists them.
+pub fn mapped_files(core: &Path) -> Result<Option<Vec<MappedFile>>> {
+    const NT_FILE: u32 = 0x4649_4c45;
+    let core = wb_symbols::Module::open(core)?;
+    let Some(note) = core.note("CORE", NT_FILE) else { return Ok(None) };
+    let words: Vec<u64> = note.chunks_exact(8).map(wb_target::little_endian).collect();
+    let [count, page, ranges @ ..] = &words[..] else {
+        bail!("The core file's list of mappings is damaged.")
+    };
+    let count = *count as usize;
+    let names = note.get(count.saturating_mul(24).saturating_add(16)..).unwrap_or_default();
+    let entries = ranges.chunks_exact(3).take(count).zip(names.split(|&byte| byte == 0));
+    let files = entries.map(|(range, name)| MappedFile {
+        start: range[0],
+        end: range[1].max(range[0]),
+        offset: range[2].wrapping_mul(*page),
+        name: String::from_utf8_lossy(name).into(),
+    });
+    Ok(Some(files.collect()))
+}
+
 impl Debugger {
     pub(crate) fn close_core(&mut self) -> Result {
         if !self.inferior().is_live() {

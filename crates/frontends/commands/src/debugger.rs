@@ -1,6 +1,6 @@
 //! The state that commands share, and the wait for the user's next line.
 
-use crate::console::{Console, Input};
+use crate::console::{Completions, Console, Input};
 use crate::interpreter::Scripts;
 use crate::output::Output;
 use crate::table::Table;
@@ -237,6 +237,10 @@ impl Debugger {
     /// For input that leaves the line unfinished.
     pub(crate) fn act_on(&mut self, input: Input) {
         match input {
+            Input::Complete(start) if self.extensions.is_reading_text => {
+                let tab = Completions { start: start.len(), candidates: vec!["\t".into()] };
+                self.output.console().offer(tab);
+            }
             Input::Complete(start) => {
                 let completions = self.complete(&start);
                 self.output.console().offer(completions);

@@ -7,12 +7,12 @@ use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::rc::Rc;
-use wb_engine::breakpoint::{ask_script, script_stops};
+use wb_engine::breakpoint::{Answers, ask_script, script_stops};
 use wb_engine::{Engine, EngineOwner, Evaluation, Selection, ThreadKey};
 use wb_expr::Value;
 use wb_session::Event;
 use wb_symbols::LoadedModule;
-use wb_target::LaneMask;
+use wb_target::{LaneMask, lanes_of};
 
 pub type StartExtension = fn(&mut Debugger) -> Result<Rc<dyn Extension>>;
 
@@ -121,6 +121,8 @@ pub struct Extensions {
     /// A script is running commands, so there is nobody to answer questions.
     pub is_unattended: bool,
     pub errors: ErrorDetail,
+    /// The lines that are being typed are not commands, so Tab completes nothing.
+    pub(crate) is_reading_text: bool,
     /// A script has asked to quit, with this status, where no command could pass that on.
     pub(crate) exit_status: Option<i32>,
     /// MI shows frames as the filters have them only once its client has asked.
@@ -267,6 +269,14 @@ impl Debugger {
         result
     }
 
+    /// For reading what is typed to a script, or as one.
+    pub fn reading_text<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
+        let before = std::mem::replace(&mut self.extensions.is_reading_text, true);
+        let result = read(self);
+        self.extensions.is_reading_text = before;
+        result
+    }
+
     pub fn is_lent(&self) -> bool {
         self.extensions.loans > 0
     }
@@ -310,14 +320,33 @@ impl Debugger {
         }
     }
 
-    pub(crate) fn answer_question(&mut self, thread: ThreadKey, asked: &[(u32, LaneMask)]) {
+    pub(crate) fn answer_question(
+        &mut self,
+        thread: ThreadKey,
+        asked: &[(u32, LaneMask)],
+        conditions: &[(u32, LaneMask)],
+    ) {
         self.begin_request();
-        let answers = asked.iter().map(|&(number, lanes)| {
+        let mut answers = Answers::default();
+        for &(number, lanes) in conditions {
+            let Some(condition) = self.session.engine().questioned_condition(number) else {
+                continue;
+            };
+            for lane in lanes_of(lanes) {
+                let verdict = condition.holds(&self.evaluation(Selection::of_lane(thread, lane)));
+                let has_failed = verdict.is_err();
+                answers.verdicts.insert((number, lane), verdict.map_err(Into::into));
+                if has_failed {
+                    break;
+                }
+            }
+        }
+        let stops = asked.iter().map(|&(number, lanes)| {
             let ask =
                 |lane| script_stops(number, &self.evaluation(Selection::of_lane(thread, lane)));
             (number, ask_script(lanes, ask))
         });
-        let answers = answers.collect();
+        answers.stops = stops.collect();
         // What the script printed comes before what the program prints next.
         self.output.console().flush();
         self.session.answer_question(answers);

@@ -155,7 +155,10 @@ impl Debugger {
 
     fn read_indented_text(&mut self, indent: usize) -> Result<Vec<String>> {
         let mut lines = Vec::new();
-        while let Some(line) = self.next_block_line(indent)?.filter(|line| line.trim() != "end") {
+        while let Some(line) = self.reading_text(|it| it.next_block_line(indent))? {
+            if line.trim() == "end" {
+                break;
+            }
             lines.push(line);
         }
         Ok(lines)

@@ -3,6 +3,7 @@
 use crate::bodies::{
     Completion, Field, Instruction, Memory, Module, Source, StackFrame, Thread, field,
 };
+use crate::filters::filtered_stack;
 use crate::{Adapter, arguments};
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
@@ -94,14 +95,20 @@ pub fn stack_trace(
     let selection = adapter.thread_selection(request.thread_id)?;
     let count = if request.levels == 0 { usize::MAX } else { request.levels };
     adapter.debugger.session.engine().frame(selection)?;
+    let filtered = filtered_stack(adapter, selection, request.start_frame.saturating_add(count))?;
     let is_hidden = adapter.debugger.session.engine().interpreter_frames(selection);
     let mut frames = Vec::new();
-    for level in (request.start_frame..usize::MAX).take(count) {
+    for index in (request.start_frame..usize::MAX).take(count) {
+        let view = match filtered.as_ref().map(|all| all.get(index)) {
+            Some(None) => break,
+            view => view.flatten(),
+        };
+        let level = view.map_or(index, |it| it.frame.level);
         let selection = Selection { frame: level, ..selection };
         let Ok(frame) = adapter.debugger.session.frame_info(selection) else { break };
         let is_subtle = is_hidden(level, &adapter.debugger.session.engine().frame(selection)?);
         adapter.frames.push(selection);
-        frames.push(StackFrame {
+        let mut shown = StackFrame {
             id: adapter.frames.len(),
             name: frame.function.unwrap_or_else(|| "??".into()),
             source: frame.position.as_ref().map(|position| adapter.source(position)),
@@ -109,7 +116,11 @@ pub fn stack_trace(
             column: frame.position.is_some().into(),
             instruction_pointer_reference: Some(format!("{:#x}", frame.pc)),
             presentation_hint: is_subtle.then_some("subtle"),
-        });
+        };
+        if let Some(view) = view {
+            view.apply(&mut shown, frame.position.as_ref().map(|position| position.file.name()));
+        }
+        frames.push(shown);
     }
     Ok(field("stackFrames", frames))
 }

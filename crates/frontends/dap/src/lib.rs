@@ -9,6 +9,7 @@ mod bodies;
 mod breakpoints;
 mod events;
 mod execution;
+mod filters;
 mod inspection;
 mod job;
 mod requests;

@@ -49,6 +49,8 @@ pub struct Object {
     /// A standard container shows its items, if the client has asked for that.
     pub shows_contents: bool,
     pub holding: Option<Rc<Holding>>,
+    /// Its parent's script gave it as a string.
+    is_text: bool,
     /// The script's way of showing it that the client has named.
     pub visualiser: Option<String>,
     /// Its names have gone with their program or library, for good.
@@ -127,6 +129,7 @@ impl Object {
             value: None,
             shows_contents,
             holding: None,
+            is_text: false,
             visualiser: None,
             is_invalid: false,
             format: 0,
@@ -151,7 +154,8 @@ impl Object {
                 }
                 _ => holding.item(&self.whole, index),
             };
-            return indices.map(|index| (index, child(item(index)))).collect();
+            let object = |index| Self { is_text: holding.is_text(index), ..child(item(index)) };
+            return indices.map(|index| (index, object(index))).collect();
         }
         let Some(ty) = &self.ty else { return Vec::new() };
         let all = tree::children(&self.node.label, &self.whole, ty, range.clone(), context);
@@ -198,8 +202,14 @@ impl Object {
     }
 
     fn text_of(&self, value: Option<&Value>, format: usize, context: &dyn Context) -> String {
-        let options =
+        let mut options =
             PrintOptions { format: FORMATS[format].1, object: false, ..context.options().clone() };
+        // Its children are those of what it points to, so no script's printer is to speak for it.
+        options.raw_values |= !self.shows_contents
+            && self
+                .ty
+                .as_ref()
+                .is_some_and(|ty| matches!(ty.bare_kind(), TypeKind::Pointer { .. }));
         let context = Overlay::with_options(context, &options);
         let plain = |value: &Value| wb_expr::format_plain(&value.referent(&context)?, &context);
         match (&self.ty, self.ty.as_ref().and_then(tree::array_length)) {
@@ -232,6 +242,7 @@ impl Object {
             Some(value) if let Some(maker) = &self.visualiser => {
                 Holding::by_script(value, Some(maker), context)
             }
+            Some(value) if self.is_text => Holding::of_text(value, context),
             Some(value) if self.shows_contents => Holding::of(value, context),
             _ => None,
         };

@@ -18,6 +18,21 @@ if TYPE_CHECKING:
 OWN_FILES = "<wavebreak>/"
 
 
+# The parts of GDB's module that are not here, by the names that scripts reach for.
+ABSENT = {
+    "unwinders": "unwinder frame_unwinders PendingFrame UnwindInfo",
+    "disassemblers": "disassembler",
+    "handlers of missing files": "missing_debug missing_objfile missing_files missing_file_handlers",
+    "TUI windows": "register_window_type TuiWindow",
+    "recordings": "start_recording stop_recording current_recording ptwrite",
+}
+
+
+def why_absent(name: str) -> str | None:
+    part = next((part for part, names in ABSENT.items() if name in names.split()), None)
+    return part and f"'{name}' is not available: wavebreak's Python interface has no {part}."
+
+
 class error(RuntimeError):
     """Something that the debugger could not do."""
 
@@ -50,6 +65,8 @@ class Importer:
             if file in self.sources:
                 loader: Any = self
                 return ModuleSpec(name, loader, loader_state=file, is_package=file != stem + ".py")
+        if name.startswith("gdb.") and (reason := why_absent(name[len("gdb.") :])):
+            raise ModuleNotFoundError(reason, name=name)
         return None
 
     def create_module(self, spec: object) -> None:

@@ -18,7 +18,14 @@ pub struct Listing {
     pub summary: Option<String>,
     pub hint: Option<String>,
     /// `None` if it cannot have any.
-    pub children: Option<Vec<(String, Value)>>,
+    pub children: Option<Vec<ListedChild>>,
+}
+
+pub struct ListedChild {
+    pub name: String,
+    value: Value,
+    /// The script gave a string, which is not to be opened like an array.
+    pub is_text: bool,
 }
 
 /// What a remembered listing is of. Lanes have different objects at one address.
@@ -72,15 +79,22 @@ impl Listing {
     }
 }
 
-fn children(visualiser: &dyn Visualiser, cx: &dyn Context) -> Vec<(String, Value)> {
+fn children(visualiser: &dyn Visualiser, cx: &dyn Context) -> Vec<ListedChild> {
     let mut children = Vec::new();
     while children.len() < MOST_CHILDREN {
         match visualiser.next_child(cx) {
-            Ok(Some((name, shown))) => children.push((name, value_of(shown, cx))),
+            Ok(Some((name, shown))) => {
+                let is_text = !matches!(shown, Shown::Value(_));
+                children.push(ListedChild { name, value: value_of(shown, cx), is_text });
+            }
             Ok(None) => break,
             Err(error) => {
                 let name = format!("<error at {}>", children.len());
-                children.push((name, string_value(&error.to_string())));
+                children.push(ListedChild {
+                    name,
+                    value: string_value(&error.to_string()),
+                    is_text: true,
+                });
                 break;
             }
         }
@@ -123,5 +137,5 @@ pub(crate) fn child(arguments: &[Value], cx: &dyn Context) -> Result<Value> {
     let listing = listing.ok_or_else(|| error!("No script shows that value."))?;
     let index = usize::try_from(index.to_integer(cx)?).ok();
     let found = index.and_then(|index| listing.children.as_ref()?.get(index));
-    found.map(|(_, value)| value.clone()).ok_or_else(|| error!("The value has no such child."))
+    found.map(|child| child.value.clone()).ok_or_else(|| error!("The value has no such child."))
 }

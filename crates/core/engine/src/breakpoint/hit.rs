@@ -142,6 +142,7 @@ impl Engine {
             let pc = self.view(selection).and_then(|view| view.pc()).ok();
             let abandoned = self.calls.abandoned().count();
             let verdict = match test {
+                _ if let Some(verdict) = self.questions.take_verdict(key, number, lane) => verdict,
                 Some(test) => {
                     test.expression.holds(&self.evaluation(selection)).map_err(crate::Error::from)
                 }

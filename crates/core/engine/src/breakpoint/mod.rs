@@ -22,7 +22,7 @@ pub(crate) use hit::Hits;
 pub(crate) use launch::{Launches, is_launcher};
 pub use pattern::Pattern;
 pub(crate) use scripted::Questions;
-pub use scripted::{ask_script, script_stops};
+pub use scripted::{Answers, ask_script, script_stops};
 use serde::{Deserialize, Serialize};
 pub(crate) use sites::Sites;
 pub(crate) use store::Breakpoints;

@@ -1,22 +1,31 @@
-//! Breakpoints whose scripts say whether they stop.
+//! Breakpoints whose scripts say whether they stop, and conditions that call a script's function.
 //!
 //! A script may run commands, which only a front end can. So the stop is set aside while the front
 //! end asks, and examined once it has answered. Where no front end can be reached, which is during
 //! a call and for a watchpoint that steps or that a copy has fired, the engine asks by itself.
 
+use super::Kind;
 use super::watch::WatchReports;
 use crate::thread::Pending;
-use crate::{Change, Engine, Selection, ThreadKey};
+use crate::{Change, Engine, Result, Selection, ThreadKey};
 use std::collections::BTreeMap;
-use wb_expr::Context;
+use wb_expr::{Context, Expression};
 use wb_target::{LaneMask, Stop, StopReason, lanes_of};
+
+/// What a front end has found out for a [`Change::Question`].
+#[derive(Default)]
+pub struct Answers {
+    /// For each breakpoint, the lanes that its script wants to stop.
+    pub stops: Vec<(u32, LaneMask)>,
+    /// By breakpoint and lane, whether the condition holds.
+    pub verdicts: BTreeMap<(u32, u32), Result<bool>>,
+}
 
 #[derive(Default)]
 pub(crate) struct Questions {
     /// No other stop is examined meanwhile.
     open: Option<(ThreadKey, Stop)>,
-    /// For each breakpoint, the lanes that are to stop.
-    answers: BTreeMap<ThreadKey, Vec<(u32, LaneMask)>>,
+    answers: BTreeMap<ThreadKey, Answers>,
     watch_reports: BTreeMap<ThreadKey, WatchReports>,
 }
 
@@ -28,6 +37,15 @@ impl Questions {
     pub fn forget_answers(&mut self, key: ThreadKey) {
         self.answers.remove(&key);
         self.watch_reports.remove(&key);
+    }
+
+    pub(super) fn take_verdict(
+        &mut self,
+        key: ThreadKey,
+        number: u32,
+        lane: u32,
+    ) -> Option<Result<bool>> {
+        self.answers.get_mut(&key)?.verdicts.remove(&(number, lane))
     }
 
     pub(super) fn take_watch_reports(&mut self, key: ThreadKey) -> WatchReports {
@@ -57,33 +75,57 @@ impl Engine {
             return Some(Pending::Stop(stop));
         }
         let here = self.breakpoints.at(key.inferior, stop.pc).filter(|it| {
-            it.asks_script
-                && matches!(it.kind, super::Kind::Code { .. })
-                && it.thread.is_none_or(|only| only == key)
+            it.thread.is_none_or(|only| only == key)
+                && it.applies_to(key.inferior)
                 && it.armed(key.inferior).any(|(_, site)| site.place.address == stop.pc)
         });
         let is_wave = self.threads.get(&key).is_some_and(|thread| thread.is_wave());
-        let asked = here.map(|it| match it.lane {
-            Some(lane) if is_wave => (it.number, stop.active_lanes & 1 << (lane % 64)),
-            _ => (it.number, stop.active_lanes),
-        });
-        let mut breakpoints: Vec<_> = asked.collect();
+        let mut breakpoints = Vec::new();
+        let mut conditions = Vec::new();
+        for breakpoint in here {
+            let lanes = match breakpoint.lane {
+                Some(lane) if is_wave => stop.active_lanes & 1 << (lane % 64),
+                _ => stop.active_lanes,
+            };
+            if breakpoint.asks_script && matches!(breakpoint.kind, Kind::Code { .. }) {
+                breakpoints.push((breakpoint.number, lanes));
+            }
+            if matches!(breakpoint.kind, Kind::Code { .. } | Kind::Print { .. })
+                && breakpoint.condition.as_ref().is_some_and(|text| self.may_call_script(text))
+            {
+                conditions.push((breakpoint.number, lanes));
+            }
+        }
         if let StopReason::Watchpoints { hits: fired, lanes } = &stop.reason {
             let (reports, lane) = self.look_at_scripted_watchpoints(key, fired, *lanes);
             let counted = reports.iter().filter(|(_, report)| report.is_some());
             breakpoints.splice(..0, counted.map(|(number, _)| (*number, 1 << lane)));
             self.questions.watch_reports.insert(key, reports);
         }
-        if breakpoints.is_empty() {
+        if breakpoints.is_empty() && conditions.is_empty() {
             return Some(Pending::Stop(stop));
         }
         self.questions.open = Some((key, stop));
-        self.tell(Change::Question { thread: key, breakpoints });
+        self.tell(Change::Question { thread: key, breakpoints, conditions });
         None
     }
 
-    /// Gives the lanes that are to stop for each breakpoint of a [`Change::Question`].
-    pub fn answer_question(&mut self, answers: Vec<(u32, LaneMask)>) {
+    /// A wrong yes only has the front end evaluate what the engine could have.
+    fn may_call_script(&self, condition: &str) -> bool {
+        condition.split('$').skip(1).any(|rest| {
+            self.values.store.functions().iter().any(|name| rest.starts_with(name.as_str()))
+        })
+    }
+
+    /// A breakpoint's condition, as it is understood where the thread of the open question is.
+    pub fn questioned_condition(&self, number: u32) -> Option<Expression> {
+        let (key, stop) = self.questions.open.as_ref()?;
+        let mut sites = self.breakpoint(number).ok()?.armed(key.inferior);
+        let (_, site) = sites.find(|(_, site)| site.place.address == stop.pc)?;
+        Some(site.test.as_ref()?.expression.clone())
+    }
+
+    pub fn answer_question(&mut self, answers: Answers) {
         let Some((key, stop)) = self.questions.open.take() else { return };
         self.work_left = true;
         // A function that the script called has stopped, and the thread is there now.
@@ -102,7 +144,7 @@ impl Engine {
         number: u32,
         candidates: LaneMask,
     ) -> LaneMask {
-        let mut answers = self.questions.answers.get(&key).into_iter().flatten();
+        let mut answers = self.questions.answers.get(&key).into_iter().flat_map(|it| &it.stops);
         if let Some((_, lanes)) = answers.find(|(own, _)| *own == number) {
             return candidates & lanes;
         }

@@ -306,7 +306,7 @@ impl Debugger {
     }
 }
 
-fn list(debugger: &mut Debugger, text: &str) -> Result {
+pub(crate) fn list(debugger: &mut Debugger, text: &str) -> Result {
     if debugger.is_typed() && text != "-" {
         debugger.scripts.repeat = "list".into();
     }

@@ -15,6 +15,7 @@ mod types;
 
 pub use display::Display;
 pub use examine::Format;
+pub(crate) use list::list as list_source;
 pub use listings::declaration_text;
 
 pub(crate) use settings::{limit_text, parse_count};

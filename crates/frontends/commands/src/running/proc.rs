@@ -148,31 +148,16 @@ fn mappings(debugger: &Debugger, process: &Path) -> Result {
     Ok(())
 }
 
-/// A core file has a note that lists the files which were mapped.
 fn mappings_of(debugger: &mut Debugger, pid: &str) -> Result {
-    const NT_FILE: u32 = 0x4649_4c45;
     let (Some(path), "") = (&debugger.inferior().core_file, pid) else {
         return show(debugger, pid, &[mappings]);
     };
-    let core = wb_symbols::Module::open(path)?;
-    let note = core
-        .note("CORE", NT_FILE)
-        .ok_or_else(|| error!("The core file does not list its mappings."))?;
-    let words: Vec<u64> = note.chunks_exact(8).map(wb_target::little_endian).collect();
-    let [count, page, ranges @ ..] = &words[..] else {
-        bail!("The core file's list of mappings is damaged.")
+    let Some(mapped) = crate::cores::mapped_files(path)? else {
+        bail!("The core file does not list its mappings.")
     };
-    let names =
-        note.get((*count as usize).saturating_mul(24).saturating_add(16)..).unwrap_or_default();
     let mut grid = mapping_grid();
-    for (range, name) in
-        ranges.chunks_exact(3).take(*count as usize).zip(names.split(|&byte| byte == 0))
-    {
-        grid.row(mapping_row(
-            [range[0], range[1].max(range[0]), range[2].wrapping_mul(*page)],
-            "",
-            &String::from_utf8_lossy(name),
-        ));
+    for it in mapped {
+        grid.row(mapping_row([it.start, it.end, it.offset], "", &it.name));
     }
     out!(debugger, "Mapped address spaces:\n\n{grid}");
     Ok(())

@@ -56,8 +56,8 @@ impl Debugger {
 
     fn show_event(&mut self, event: &Event) {
         match event {
-            Event::Changed(Change::Question { thread, breakpoints }) => {
-                return self.answer_question(*thread, breakpoints);
+            Event::Changed(Change::Question { thread, breakpoints, conditions }) => {
+                return self.answer_question(*thread, breakpoints, conditions);
             }
             // The stop may be what Ctrl-C in a script has brought about, and printers are to show it.
             Event::Stopped(_) => self.begin_request(),

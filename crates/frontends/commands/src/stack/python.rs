@@ -12,7 +12,7 @@ pub fn register(table: &mut Table) {
         |it, lines| {
             in_python_frame(it, |it| {
                 it.session.look_at_frame();
-                it.execute(&format!("list {lines}"))
+                crate::data::list_source(it, lines)
             })
         },
         "List the source of the nearest Python frame.\nUsage: py-list [FIRST[, LAST]]",

@@ -41,6 +41,9 @@ class FrameDecorator:
 
     def __variables(self, arguments: bool) -> list[SymValueWrapper]:
         frame = self.inferior_frame()
+        if frame.language() == "python":
+            named = _wavebreak.python_variables(frame._place())
+            return [SymValueWrapper(name, None) for name, is_argument in named if is_argument == arguments]
         return [SymValueWrapper(_symbols.symbol(it), None) for it in _wavebreak.frame_variables(frame._place(), arguments)]
 
     def inferior_frame(self) -> gdb.Frame:

@@ -9,9 +9,11 @@ from gdb._architecture import Architecture, RegisterDescriptor, RegisterDescript
 from gdb._breakpoint import Breakpoint, BreakpointLocation, FinishBreakpoint, breakpoints, rbreak
 from gdb._color import Color
 from gdb._command import Command, Function, execute, string_to_argv
+from gdb._connection import RemoteTargetConnection, TargetConnection, connections
+from gdb._corefile import Corefile, CorefileMappedFile, CorefileMappedFileRegion
 from gdb._frame import Frame, frame_stop_reason_string, invalidate_cached_frames, newest_frame, selected_frame
-from gdb._inferior import Inferior, InferiorThread, Membuf, TargetConnection
-from gdb._inferior import connections, inferiors, selected_inferior, selected_thread
+from gdb._inferior import Inferior, InferiorThread, Membuf
+from gdb._inferior import inferiors, selected_inferior, selected_thread
 from gdb._machine import MICommand, execute_mi, notify_mi
 from gdb._objfile import Objfile, Progspace, block_for_pc, current_objfile, current_progspace, find_pc_line
 from gdb._objfile import format_address, lookup_objfile, objfiles, progspaces, solib_name
@@ -49,6 +51,10 @@ def __getattr__(name: str) -> Any:
     """What is slow to import, and seldom needed."""
     if name == "Thread":
         return globals().setdefault(name, _posted.thread_class())
-    if name in ("printing", "types", "xmethod"):
+    if name in ("printing", "prompt", "types", "xmethod"):
         return __import__(f"gdb.{name}", fromlist=[name])
-    raise AttributeError(f"module 'gdb' has no attribute '{name}'")
+    if name in ("Style", "StyleParameterSet"):
+        return getattr(__import__("gdb._style", fromlist=[name]), name)
+    if name == "PYTHONDIR":
+        return parameter("data-directory") + "/python"
+    raise AttributeError(_wavebreak.why_absent(name) or f"module 'gdb' has no attribute '{name}'")

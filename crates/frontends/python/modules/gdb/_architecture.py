@@ -97,7 +97,7 @@ class Architecture:
 
     def _registers(self) -> list[RegisterDescriptor]:
         self.name()
-        described = _wavebreak.registers(self._place)
+        described = _wavebreak.registers(self._place, self._name)
         return [self._once(("register", name), make(RegisterDescriptor, name=name, _groups=groups)) for name, _, groups in described]
 
     def register_groups(self) -> Any:

@@ -51,8 +51,9 @@ class Color:
         """Empty where output is not coloured."""
         if not isinstance(is_foreground, bool):
             raise TypeError("argument 1 must be bool")
-        if not _wavebreak.has_colour():
-            return ""
+        return f"\033[{self._code(is_foreground)}m" if _wavebreak.has_colour() else ""
+
+    def _code(self, is_foreground: bool) -> str:
         base = 30 if is_foreground else 40
         if self.is_none:
             code = str(base + 9)
@@ -62,7 +63,7 @@ class Color:
             code = f"{base + 8};5;{self._value}"
         else:
             code = str(base + self._value if self._value < 8 else base + 52 + self._value)
-        return f"\033[{code}m"
+        return code
 
     def __str__(self) -> str:
         if self.is_direct:

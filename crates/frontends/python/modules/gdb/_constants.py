@@ -43,6 +43,7 @@ LOCATIONS = _numbered(
     "UNDEF CONST STATIC REGISTER ARG REF_ARG REGPARM_ADDR LOCAL TYPEDEF LABEL BLOCK CONST_BYTES "
     "UNRESOLVED OPTIMIZED_OUT COMPUTED COMMON_BLOCK",
 )
+INTENSITIES = _numbered("", 0, "NORMAL BOLD DIM")
 COLOR_SPACES = _numbered("", 0, "MONOCHROME ANSI_8COLOR AIXTERM_16COLOR XTERM_256COLOR RGB_24BIT")
 
 # Search flags can be combined, and this bit tells them from domains.
@@ -68,5 +69,6 @@ def public() -> dict[str, int]:
         "SEARCH_{}_DOMAIN": {name: SEARCH | 1 << number for name, number in DOMAINS.items()},
         "SYMBOL_LOC_{}": LOCATIONS,
         "COLORSPACE_{}": COLOR_SPACES,
+        "INTENSITY_{}": INTENSITIES,
     }
     return {form.format(name): number for form, group in groups.items() for name, number in group.items()}

@@ -123,6 +123,8 @@ class Frame(Given):
         place = self._place()
         if isinstance(variable, _symbols.Symbol):
             return variable.value(self)
+        if block is None and self.language() == "python" and (held := _wavebreak.python_variable(place, variable)):
+            return _value.wrap(held)
         handle = _wavebreak.variable_in(place, variable, block and block._valid_handle())
         if handle is None:
             raise ValueError(f"Variable '{variable}' not found.")
@@ -136,7 +138,8 @@ class Frame(Given):
         elif issubclass(type(register), _architecture.RegisterDescriptor):
             name = str(register)
         elif issubclass(type(register), int):
-            name = next((own for own, number, _ in _wavebreak.registers(place) if number == register), None)
+            described = _wavebreak.registers(place, self._fact("architecture"))
+            name = next((own for own, number, _ in described if number == register), None)
         else:
             raise TypeError("Invalid type for register")
         handle = name and _wavebreak.read_register(place, name)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 
 import _wavebreak
-from gdb import _architecture, _objfile, _value
+from gdb import _architecture, _connection, _corefile, _objfile, _value
 from gdb._support import Given, make
 
 TYPE_CHECKING = False
@@ -17,29 +17,12 @@ _CHUNK = 1 << 20
 
 _inferiors: dict[int, Inferior] = {}
 _threads: dict[int, InferiorThread] = {}
-_connections: dict[str, TargetConnection] = {}
 
 
 class Membuf(bytearray):
     """What the view that `read_memory` gives is of."""
 
     __module__ = "gdb"
-
-
-class TargetConnection(Given):
-    """The way that inferiors are reached: as processes, or as core files."""
-
-    __module__ = "gdb"
-    num: int
-    type: str
-    description: str
-    details = None
-
-    def is_valid(self) -> bool:
-        return any(it.connection is self for it in inferiors())
-
-    def __repr__(self) -> str:
-        return f'<gdb.TargetConnection num={self.num}, what="{self.type}">'
 
 
 class Inferior(Given):
@@ -84,12 +67,12 @@ class Inferior(Given):
         return _wavebreak.main_name(self.num)
 
     @property
-    def connection(self) -> TargetConnection | None:
-        if self._fact("pid") is None:
-            return None
-        kind, description = ("native", "Native process") if self._fact("is_live") else ("core", "Local core dump file")
-        made = make(TargetConnection, num=len(_connections) + 1, type=kind, description=description)
-        return _connections.setdefault(kind, made)
+    def connection(self) -> _connection.TargetConnection | None:
+        return _connection.of(self)
+
+    @property
+    def corefile(self) -> _corefile.Corefile | None:
+        return _corefile.of(self)
 
     @property
     def connection_num(self) -> int | None:
@@ -309,7 +292,3 @@ def selected_inferior() -> Inferior:
 
 def selected_thread() -> InferiorThread | None:
     return thread_of(_wavebreak.selection()[1])
-
-
-def connections() -> list[TargetConnection]:
-    return [it for it in {it.connection: None for it in inferiors()} if it]

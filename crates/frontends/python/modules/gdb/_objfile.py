@@ -33,6 +33,8 @@ class _Registry(Given):
         vars(self).update(pretty_printers=[], type_printers=[], frame_filters={}, xmethods=[])
 
     def __setattr__(self, name: str, value: object) -> None:
+        if name in ("frame_unwinders", "missing_file_handlers"):
+            raise AttributeError(_wavebreak.why_absent(name))
         wanted = _CONTAINERS.get(name, object)
         if not isinstance(value, wanted):
             raise TypeError(f"The {name} attribute must be a {'list' if wanted is list else 'dictionary'}.")

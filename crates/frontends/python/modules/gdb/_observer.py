@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import _wavebreak
-from gdb import _breakpoint, _frame, _inferior, _objfile, _value, events
+from gdb import _breakpoint, _connection, _corefile, _frame, _inferior, _objfile, _value, events
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -11,6 +11,9 @@ if TYPE_CHECKING:
 
 # An inferior's process, for the event that follows its end.
 _pids: dict[int, int] = {}
+
+# The inferiors that scripts know to have a core file.
+_with_cores: set[int] = set()
 
 
 def _emit(registry: events.EventRegistry, kind: str, **attributes: object) -> None:
@@ -22,17 +25,24 @@ def begin() -> None:
     """What is there already is no news."""
     for inferior in _inferior.inferiors():
         _pids[inferior.num] = inferior.pid
+        if inferior.corefile:
+            _with_cores.add(inferior.num)
         space = inferior.progspace
         space._refresh()
         space._new.clear()
         space._last_main = space.symbol_file
     _breakpoint.breakpoints()
+    _connection.connections()
 
 
 def catch_up(changes: dict[str, Any]) -> None:
     if changes["files"]:
         for space in _objfile.progspaces():
             _files_changed(space)
+        for inferior in _inferior.inferiors():
+            if inferior.num not in _with_cores and inferior.corefile:
+                _with_cores.add(inferior.num)
+                _emit(events.corefile_changed, "CorefileChanged", inferior=inferior)
     for number in changes["breakpoints"]:
         _breakpoint.changed(number)
     if changes["selection"] and events.selected_context._handlers:
@@ -112,7 +122,7 @@ def inferior_added(inferior: int) -> None:
 def inferior_removed(inferior: int) -> None:
     gone = _inferior.inferior(inferior)
     space = _objfile.progspace_of(inferior)
-    gone._last_facts = {"pid": None, "was_attached": False}
+    gone._last_facts = {"pid": None, "was_attached": False, "core_file": None}
     try:
         _emit(events.inferior_deleted, "InferiorDeleted", inferior=gone)
         _emit(events.free_progspace, "FreeProgspace", progspace=space)
@@ -120,10 +130,12 @@ def inferior_removed(inferior: int) -> None:
         gone._last_facts = None
         del _inferior._inferiors[inferior]
         _objfile.forget(space)
+        _corefile.close(inferior)
 
 
 def started(inferior: int, pid: int) -> None:
     _pids[inferior] = pid
+    _connection.connections()
 
 
 def ended(inferior: int, code: int | None) -> None:
@@ -135,6 +147,13 @@ def ended(inferior: int, code: int | None) -> None:
     finally:
         own._last_facts = None
     _inferior.forget_threads(inferior)
+    _corefile.close(inferior)
+    if inferior in _with_cores:
+        _with_cores.remove(inferior)
+        _emit(events.corefile_changed, "CorefileChanged", inferior=own)
+    for connection in _connection.unused():
+        _emit(events.connection_removed, "Connection", connection=connection)
+        _connection.close(connection)
 
 
 def memory_written(address: int, length: int) -> None:

@@ -22,6 +22,7 @@ def begin() -> None:
     streams.stdout = _streams._GdbFile(_streams.STDOUT)
     streams.stderr = _streams._GdbFile(_streams.STDERR)
     setattr(builtins, "input", _streams.read_input)
+    sys.path.append(gdb.PYTHONDIR)
     main_names().update(gdb=gdb, sys=sys, os=os)
 
 

@@ -20,7 +20,11 @@ def write(text: str, stream: int = STDOUT, style: object = None) -> None:
     if not isinstance(text, str):
         raise TypeError(f"argument 1 must be str, not {type(text).__name__}")
     if style is not None:
-        raise NotImplementedError("Styles are not supported.")
+        from gdb._style import Style
+
+        if not isinstance(style, Style):
+            raise TypeError(f"'style' argument must be gdb.Style or None, not {type(style).__name__}.")
+        text = style.apply(text)
     if get_ident() == _debuggers_thread:
         _wavebreak.write(text, stream != STDOUT)
     else:

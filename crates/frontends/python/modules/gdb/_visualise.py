@@ -6,6 +6,7 @@ import _wavebreak
 import gdb
 from gdb import _objfile, _standard, _type, _value
 from gdb._support import GdbError, attempt, main_names, report
+from gdb._support import type_name as describe_type
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ def _failure(exception: Exception) -> Exception:
     if isinstance(exception, (_wavebreak.MemoryError, GdbError)):
         return GdbError(str(exception))
     report(exception)
-    return GdbError(f"its printer raised {type(exception).__name__}")
+    return GdbError(f"its printer raised {describe_type(exception)}")
 
 
 def visualiser(held: object, maker: str | None) -> tuple[View, bool] | None:

@@ -45,7 +45,7 @@ def _event_classes() -> dict[str, Any]:
     derived = {
         "Event": "Thread Exited NewObjFile FreeObjFile ClearObjFiles InferiorCallPre InferiorCallPost "
         "MemoryChanged RegisterChanged NewInferior InferiorDeleted GdbExiting ExecutableChanged "
-        "NewProgspace FreeProgspace SelectedContext",
+        "NewProgspace FreeProgspace SelectedContext Connection CorefileChanged",
         "ThreadEvent": "Continue Stop NewThread ThreadExited",
         "StopEvent": "Breakpoint Signal",
     }
@@ -76,6 +76,8 @@ register_changed = EventRegistry()
 breakpoint_created = EventRegistry()
 breakpoint_modified = EventRegistry()
 breakpoint_deleted = EventRegistry()
+connection_removed = EventRegistry()
+corefile_changed = EventRegistry()
 selected_context = EventRegistry()
 before_prompt = EventRegistry()
 gdb_exiting = EventRegistry()

@@ -103,7 +103,7 @@ fn flush(host: &mut Host) -> Result {
 /// `None` at the end of the input.
 fn read_line(host: &mut Host, prompt: String) -> Result<Option<String>> {
     let debugger = host.debugger()?;
-    runtime::unlocked(|| debugger.read_line(&prompt, false))
+    runtime::unlocked(|| debugger.reading_text(|it| it.read_line(&prompt, false)))
 }
 
 /// The script has had the Ctrl-C, so the debugger is not to act on it too.

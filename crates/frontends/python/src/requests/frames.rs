@@ -16,6 +16,8 @@ requests![
     frame_function,
     frame_line,
     frame_variables,
+    python_variables,
+    python_variable,
     unwind_error,
     has_caller,
     forget_frames,
@@ -110,6 +112,20 @@ fn frame_variables(host: &mut Host, place: Selection, arguments: bool) -> Result
     Ok(variables.into_iter().filter_map(named).map(Rc::new).collect())
 }
 
+/// The names in a frame of the program's own Python, and whether each is an argument.
+fn python_variables(host: &mut Host, place: Selection) -> Result<Vec<(String, bool)>> {
+    let variables = wb_expr::language::python::variables(&host.evaluation(place))?;
+    Ok(variables.into_iter().map(|it| (it.name, it.is_argument)).collect())
+}
+
+fn python_variable(host: &mut Host, place: Selection, name: String) -> Result<Option<Rc<Held>>> {
+    let found = wb_expr::language::python::variable(&name, &host.evaluation(place));
+    match found {
+        Err(wb_expr::Error::UnknownName(_)) => Ok(None),
+        value => host.make(place, |_| value).map(Some),
+    }
+}
+
 /// Why the stack ends early, and whether that is for memory that cannot be read.
 fn unwind_error(host: &mut Host, place: Selection) -> Result<Option<(String, bool)>> {
     let error = host.engine().unwind_error(place);
@@ -165,8 +181,12 @@ fn read_register(host: &mut Host, place: Selection, name: String) -> Result<Opti
     value.map(|value| host.make(place, |_| value)).transpose()
 }
 
-/// Each one's name, number and groups.
-fn registers(host: &mut Host, place: Selection) -> Result<Vec<(String, u32, Vec<&'static str>)>> {
+/// Each one's name, number and groups. `place` is where the architecture was last met.
+fn registers(
+    host: &mut Host,
+    place: Selection,
+    architecture: String,
+) -> Result<Vec<(String, u32, Vec<&'static str>)>> {
     let name = |group: &RegisterGroup| match group {
         RegisterGroup::General => "general",
         RegisterGroup::Float => "float",
@@ -174,7 +194,12 @@ fn registers(host: &mut Host, place: Selection) -> Result<Vec<(String, u32, Vec<
         RegisterGroup::Scalar => "scalar",
         RegisterGroup::System => "system",
     };
-    let all = host.engine().view(place)?.registers().into_iter();
+    let places = [place, host.selection(), Selection::of_inferior(place.inferior)];
+    let mut views = places.into_iter().filter_map(|it| host.engine().view(it).ok());
+    let Some(view) = views.find(|view| view.arch().to_string() == architecture) else {
+        bail!("The registers of {architecture} are known only while one of its waves is stopped.")
+    };
+    let all = view.registers().into_iter();
     Ok(all.map(|it| (it.name, it.id.0, it.groups.iter().map(name).collect())).collect())
 }
 

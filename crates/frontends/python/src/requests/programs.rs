@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use wb_commands::Result;
 use wb_engine::{InferiorId, Selection};
+use wb_expr::{Builtin, Value};
 use wb_symbols::LoadedModule;
 use wb_sys::text;
 use wb_target::{Address, Machine};
@@ -23,6 +24,7 @@ requests![
     set_environment,
     clear_environment,
     use_symbols,
+    mapped_files,
 ];
 
 /// A script's record of a file holds a handle, so the number is not used again while it lasts.
@@ -36,14 +38,17 @@ fn inferiors(host: &mut Host) -> Result<Vec<InferiorId>> {
 
 fn inferior_facts(host: &mut Host, id: InferiorId) -> Result<Option<Datum>> {
     Ok(host.engine().inferior(id).ok().map(|inferior| {
+        let is_remote = inferior.host().is_some_and(|it| it.is_live() && !it.is_local());
+        let stub = host.engine().connection().filter(|_| is_remote);
         record! {
+            "stub": stub.map(|it| (it.address, it.is_extended)),
+            "core_file": inferior.core_file.as_ref().map(text::from_os),
             "pid": inferior.pid(),
             "is_live": inferior.is_live(),
             "was_attached": inferior.was_attached(),
             "arguments": inferior.setup.arguments.as_str(),
             "executable": inferior.executable.as_ref().map(text::from_os),
             "main_module": inferior.main_module().and(inferior.program.executable()).map(module_id),
-
             "architecture": wb_arch::HOST.arch().to_string(),
         }
     }))
@@ -65,7 +70,14 @@ fn modules(host: &mut Host, id: InferiorId) -> Result<Vec<Datum>> {
             "build_id": loaded.module.build_id().map(|id| Bytes(id.to_vec())),
         }
     };
-    Ok(inferior.program.modules().iter().map(describe).collect())
+    let shown = inferior.program.modules().iter().filter(|it| !wb_engine::is_ours(&it.module));
+    Ok(shown.map(describe).collect())
+}
+
+/// Each region's file, start, end and offset.
+fn mapped_files(_: &mut Host, core: String) -> Result<Vec<(String, u64, u64, u64)>> {
+    let regions = wb_commands::cores::mapped_files(&text::to_path(&core))?.unwrap_or_default();
+    Ok(regions.into_iter().map(|it| (it.name, it.start, it.end, it.offset)).collect())
 }
 
 fn module_at(host: &mut Host, id: InferiorId, address: u64) -> Result<Option<usize>> {
@@ -102,7 +114,10 @@ fn write_memory(host: &mut Host, id: InferiorId, at: Datum, Bytes(bytes): Bytes)
 /// A number, or a value, which knows its address space and its lane.
 fn address_of(host: &mut Host, id: InferiorId, at: Datum) -> Result<(Selection, Address)> {
     if let Datum::Integer(number) = at {
-        return Ok((place_in(host, id), Address::global(number as u64)));
+        // In a wave, a number may be the generic address of private or shared memory.
+        let place = place_in(host, id);
+        let number = Value::from_integer(Builtin::UnsignedLong.ty(), number);
+        return Ok((place, number.to_address(&host.evaluation(place))?));
     }
     let held: Rc<crate::host::Held> = crate::datum::FromDatum::from_datum(at)?;
     let home = host.home_of(&held);

@@ -28,6 +28,7 @@ requests![
     block_symbols,
     static_block,
     unit_facts,
+    source_lines,
     file_facts,
     file_path,
     line_table,
@@ -43,7 +44,7 @@ fn current<T>(host: &Host, find: impl Fn(&Program) -> Option<T>) -> Result<T> {
     found.ok_or_else(|| error!("That file is no longer part of the program."))
 }
 
-fn current_block(host: &Host, block: &Block) -> Result<Block> {
+pub fn current_block(host: &Host, block: &Block) -> Result<Block> {
     current(host, |program| block.as_loaded_in(program))
 }
 
@@ -199,6 +200,11 @@ fn file_facts(_: &mut Host, file: Rc<SourceFile>) -> Result<(String, String)> {
 fn file_path(host: &mut Host, file: Rc<SourceFile>) -> Result<String> {
     let found = host.debugger().map(|it| it.session.sources().find(&file));
     Ok(wb_sys::text::from_os(found.unwrap_or_else(|_| file.path().to_owned())))
+}
+
+/// `None` if the file cannot be read.
+fn source_lines(host: &mut Host, file: Rc<SourceFile>) -> Result<Option<Vec<String>>> {
+    Ok(host.debugger()?.session.sources().text(&file).ok().map(|text| text.lines.clone()))
 }
 
 /// Each line with its address.

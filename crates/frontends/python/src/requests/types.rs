@@ -32,6 +32,7 @@ fn lookup_type(
     name: String,
     block: Option<Rc<Block>>,
 ) -> Result<Option<Rc<Type>>> {
+    let block = block.map(|block| super::symbols::current_block(host, &block)).transpose()?;
     let base = host.evaluation(host.selection());
     let scope = block.map_or_else(|| base.scope(), |block| block.scope(base.program()));
     // A variable does not hide a type here, as it would in an expression.

@@ -116,7 +116,13 @@ fn value_bytes(host: &mut Host, held: Rc<Held>) -> Result<Bytes> {
 }
 
 fn value_integer(host: &mut Host, held: Rc<Held>) -> Result<Datum> {
-    let number = held.value.to_integer(&host.context_of(&held))?;
+    let context = host.context_of(&held);
+    // As in a cast, a pointer gives its generic address, which can be made a pointer again.
+    if matches!(held.value.ty().bare_kind(), TypeKind::Pointer { .. }) {
+        let address = wb_expr::cast(&held.value, &Builtin::UnsignedLong.ty(), &context)?;
+        return Ok(Datum::Integer(address.to_integer(&context)?));
+    }
+    let number = held.value.to_integer(&context)?;
     let is_wrapped =
         number < 0 && matches!(held.value.ty().bare_kind(), TypeKind::Integer { signed: false });
     Ok(if is_wrapped { Datum::Large(number as u128) } else { Datum::Integer(number) })
