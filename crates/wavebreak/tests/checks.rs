@@ -102,7 +102,7 @@ fn within_a_launch() {
 
 #[test]
 fn within_a_wave() {
-    let faults = finds_the_bugs_and_no_others("waves", &[], 40);
+    let faults = finds_the_bugs_and_no_others("waves", &[], 43);
     let says = |text: &str| faults.iter().any(|it| it["message"].as_str().unwrap().contains(text));
     assert!(says("load from b[8][0], 0 bytes after b") && says("store to y[-1]"), "{faults:#?}");
 }

@@ -284,6 +284,34 @@ KERNEL shared_counter_zeroed_late(int *out) {
     __syncthreads();
     out[T] = count;
 }
+KERNEL shared_counter_read_early(int *out) {
+    __shared__ int count;
+    if (T == 0) count = 0;
+    __syncthreads();
+    if (T < 32) atomicAdd(&count, T); // @race early_read
+    if (!BUG) __syncthreads();
+    if (T >= 64) out[T] = count; // @race early_read
+}
+KERNEL shared_counter_read_late(int *out) {
+    __shared__ int count;
+    if (T == 0) count = 0;
+    __syncthreads();
+    if (T < 32) out[T] = count; // @race late_read
+    if (!BUG) __syncthreads();
+    if (T >= 64) atomicAdd(&count, T); // @race late_read
+    __syncthreads();
+    out[T] += count;
+}
+KERNEL shared_counter_reset_early(int *out) {
+    __shared__ int count;
+    if (T == 0) count = 0;
+    __syncthreads();
+    if (T < 32) atomicAdd(&count, T); // @race early_reset
+    if (!BUG) __syncthreads();
+    if (T == 64) count = 1; // @race early_reset
+    __syncthreads();
+    out[T] = count;
+}
 KERNEL total_zeroed_by_first_block(int *total) {
     if (BUG && I == 0) *total = 0; // @race global_zero
     __syncthreads();
@@ -432,6 +460,9 @@ template <bool BUG> void run() {
     OK(hipMemset(short_of_one, 0, (64 - BUG) * sizeof(int)));
     doubled_past_the_data<BUG><<<1, 64>>>(short_of_one);
     shared_counter_zeroed_late<BUG><<<1, N>>>(fresh(N));
+    shared_counter_read_early<BUG><<<1, N>>>(fresh(N));
+    shared_counter_read_late<BUG><<<1, N>>>(zeros(N));
+    shared_counter_reset_early<BUG><<<1, N>>>(fresh(N));
     total_zeroed_by_first_block<BUG><<<4, 64>>>(zeros(1));
 
     no_wait<BUG><<<1, 64>>>(zeros(64), fresh(64));

@@ -9,6 +9,7 @@ use wb_target::{
 
 use super::accesses::{data_registers, is_on_stack, stamp};
 use super::block::Block;
+use super::counts::Count;
 use super::pages::PAGE_BYTES;
 use super::races::{Cell, Observer, Stamp, flag};
 use super::streams::habit;
@@ -436,6 +437,7 @@ impl Inspection<'_, '_> {
         address: Address,
         undefined: ByteMask,
     ) -> Verdict {
+        checking.group.settle_counts();
         if self.access.writes() {
             checking.group.begin_writing(0);
         }
@@ -556,10 +558,20 @@ impl Inspection<'_, '_> {
         let size = u64::from(self.context.dispatch.local_size());
         let common = self.registers.get(self.op.sources[2]).wrapping_add(self.op.immediate as u32);
         self.observer.stamp.flags |= flag::BYTES;
+        let mut addresses = self.registers.all_lanes(self.op.sources[0]);
+        addresses.iter_mut().for_each(|address| *address = address.wrapping_add(common));
+        let count = Count { stamp: self.observer.stamp, lanes, addresses };
+        if self.context.level.vectorise(
+            #[inline(always)]
+            || checking.group.list_count(count, size as u32),
+        ) {
+            checking.note_activity(self.op.pc, lanes, true);
+            return 0;
+        }
+        checking.group.settle_counts();
         let mut left = lanes;
         for lane in lanes_of(lanes) {
-            let address =
-                u64::from(self.registers.lane(self.op.sources[0], lane).wrapping_add(common));
+            let address = u64::from(addresses[lane]);
             if address % 4 != 0 || address + 4 > size {
                 break;
             }

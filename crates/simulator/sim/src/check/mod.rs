@@ -6,6 +6,7 @@ mod allocations;
 mod barriers;
 mod block;
 mod calls;
+mod counts;
 mod dataflow;
 mod finite;
 mod heap;
@@ -327,6 +328,7 @@ pub(crate) struct GroupChecks {
     /// Whether it has been written since, and if not, who has read it.
     is_being_written: bool,
     reads: Reads,
+    counts: Vec<counts::Count>,
     shortfall: Option<Shortfall>,
 }
 
@@ -388,6 +390,7 @@ impl GroupChecks {
         self.phase = phase;
         self.is_being_written = false;
         self.reads.clear();
+        self.counts.clear();
         self.local.iter_mut().for_each(Page::forget_accesses);
     }
 }

@@ -95,6 +95,10 @@ impl Page {
         self.cells.is_none() && self.tags[offset as usize / 4 % DWORDS] & tag::WRITTEN != 0
     }
 
+    pub fn has_cells(&self) -> bool {
+        self.cells.is_some()
+    }
+
     pub fn dwords_tagged_as_written(&self) -> usize {
         if self.cells.is_none() { self.written } else { 0 }
     }

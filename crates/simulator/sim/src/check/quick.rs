@@ -160,6 +160,10 @@ impl Reads {
         self.push(outline, offsets);
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.outlines.is_empty()
+    }
+
     pub fn clear(&mut self) {
         self.outlines.clear();
         self.offsets.clear();
@@ -270,6 +274,7 @@ impl Checking<'_> {
     #[inline(always)]
     fn clear_shared(&mut self, outline: &Outline, footprint: &Footprint, size: u64) -> bool {
         let group = &mut *self.group;
+        group.settle_counts();
         let span = footprint.span();
         if span.end > size {
             return false;
