@@ -13,6 +13,19 @@ __global__ void crowd(int *out) {
   out[i] = i;
 }
 
+// Each is a kernel of its own, and takes about 450 instructions a wave.
+template <int N> __global__ void brief(int *out) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x, value = out[i];
+#pragma unroll
+  for (int k = 0; k < 100; k++) value = (value ^ value >> 3) * (N + 3) + k;
+  out[i] = value;
+}
+
+template <int N> void launch_each(int *out, int waves) {
+  brief<N><<<waves, 64>>>(out);
+  if constexpr (N > 1) launch_each<N - 1>(out, waves);
+}
+
 int main(int count, char **arguments) {
   std::string load = arguments[1];
   int *out;
@@ -23,6 +36,7 @@ int main(int count, char **arguments) {
   if (load == "launches") for (int i = 0; i < 10000; i++) nothing<<<1, 1>>>();
   if (load == "round-trips") for (int i = 0; i < 10000; i++) nothing<<<1, 1>>>(), (void)hipDeviceSynchronize();
   if (load == "crowd") crowd<<<count > 2 ? std::stoi(arguments[2]) / 4 : 1024, 256>>>(out);
+  if (load == "short") launch_each<50>(out, std::stoi(arguments[2]));
   if (load == "idle") std::puts("idle"), std::fflush(stdout), sleep(60);
   (void)hipDeviceSynchronize();
   std::printf("seconds %f\n", std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());

@@ -63,16 +63,22 @@ pub fn admits(triggers: &[Trigger], registers: &Registers, context: &Context<'_>
 
 /// Whether the wave's place in the grid shows that no trigger admits it, whatever its lanes hold.
 pub fn is_ruled_out(triggers: &[Trigger], context: &Context<'_>) -> bool {
+    is_ruled_out_along(triggers, context, 0)
+}
+
+/// The same, also for so many `further` groups along x.
+pub fn is_ruled_out_along(triggers: &[Trigger], context: &Context<'_>, further: u32) -> bool {
     triggers.iter().all(|trigger| {
-        let is_false = |condition| range_of(condition, context) == Some([0; 2]);
+        let is_false = |condition| range_of(condition, context, further) == Some([0; 2]);
         trigger.thread.is_some_and(|thread| thread != context.wave.0)
             || !trigger.without_lanes && trigger.condition.as_ref().is_some_and(is_false)
     })
 }
 
-/// The least and the most that a condition can be in the wave's group, if that is plain to see.
+/// The least and the most that a condition can be in those groups, if that is plain to see.
 /// Both are below 2^31, where signs and widths make no difference.
-fn range_of(condition: &Condition, context: &Context<'_>) -> Option<[u64; 2]> {
+fn range_of(condition: &Condition, context: &Context<'_>, further: u32) -> Option<[u64; 2]> {
+    let of_part = |part| range_of(part, context, further);
     let exactly = |value: u64| [value; 2];
     let size = &context.dispatch.launch().group_size;
     let range = match condition {
@@ -83,24 +89,25 @@ fn range_of(condition: &Condition, context: &Context<'_>) -> Option<[u64; 2]> {
             let of = |vector: &[u32; 3]| u64::from(vector[usize::from(*axis)]);
             match builtin {
                 Builtin::ThreadIndex => [0, of(size) - 1],
+                Builtin::BlockIndex if *axis == 0 => {
+                    [of(&context.position), of(&context.position) + u64::from(further)]
+                }
                 Builtin::BlockIndex => exactly(of(&context.position)),
                 Builtin::BlockSize => exactly(of(size)),
                 Builtin::GridSize => exactly(of(&context.dispatch.groups())),
             }
         }
-        Condition::Unary(op, operand) => match (op, range_of(operand, context)?) {
+        Condition::Unary(op, operand) => match (op, of_part(operand)?) {
             (UnaryOp::ZeroExtend(32..) | UnaryOp::SignExtend(32..), range) => range,
             (_, [least, most]) if least == most => exactly(op.apply(least)),
             _ => return None,
         },
-        Condition::Binary(op, a, b) => {
-            range_of_binary(*op, range_of(a, context)?, range_of(b, context)?)?
-        }
-        Condition::Select { test, then, otherwise } => match range_of(test, context)? {
-            [0, 0] => range_of(otherwise, context)?,
-            [least, _] if least > 0 => range_of(then, context)?,
+        Condition::Binary(op, a, b) => range_of_binary(*op, of_part(a)?, of_part(b)?)?,
+        Condition::Select { test, then, otherwise } => match of_part(test)? {
+            [0, 0] => of_part(otherwise)?,
+            [least, _] if least > 0 => of_part(then)?,
             _ => {
-                let [a, b] = [range_of(then, context)?, range_of(otherwise, context)?];
+                let [a, b] = [of_part(then)?, of_part(otherwise)?];
                 [a[0].min(b[0]), a[1].max(b[1])]
             }
         },

@@ -1,6 +1,7 @@
 //! What the GPU's global addresses stand for.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 /// Memory that has no mapping in this process. Its addresses are its own, and each call may be a
 /// system call.
@@ -68,6 +69,8 @@ impl Region {
 pub struct MemoryMap {
     /// Sorted and disjoint.
     regions: Vec<Region>,
+    /// Maps with the same version have the same regions.
+    pub(crate) version: u64,
 }
 
 impl MemoryMap {
@@ -88,6 +91,8 @@ impl MemoryMap {
 
     /// Unmaps a range, splitting regions where it has to.
     pub fn remove(&mut self, start: u64, length: u64) {
+        static NEXT_VERSION: AtomicU64 = AtomicU64::new(1);
+        self.version = NEXT_VERSION.fetch_add(1, Ordering::Relaxed);
         let end = start.saturating_add(length);
         let first = self.regions.partition_point(|region| region.end() <= start);
         let last = self.regions.partition_point(|region| region.start < end).max(first);

@@ -361,9 +361,8 @@ fn compare_run(rigs: &mut [Rig; 2], seed: u64, random: &mut Random, case: &str) 
     }
 }
 
-fn compare_programs(arch: Arch) {
-    let programs = std::env::var("PROGRAMS").map_or(150, |count| count.parse().unwrap());
-    let pieces = Pieces::new(arch, &mut Random(fastrand::Rng::with_seed(programs)));
+/// Gives how many traces were made.
+fn compare_programs(arch: Arch, pieces: &Pieces, programs: u64) -> usize {
     let mut rigs = [Translation::Never, Translation::Always].map(|translation| {
         let executor = Executor::with_translation(SimdLevel::best(), translation);
         let mut rig = Rig::empty(arch, arch.default_wave_size(), 150).with_executor(executor);
@@ -395,18 +394,69 @@ fn compare_programs(arch: Arch) {
         }
     }
     assert_eq!(rigs[0].executor.translated_traces(), 0);
-    assert!(
-        SimdLevel::available().len() == 1
-            || rigs[1].executor.translated_traces() > programs as usize
-    );
+    rigs[1].executor.translated_traces()
+}
+
+fn compare_many_programs(arch: Arch) {
+    let programs = std::env::var("PROGRAMS").map_or(150, |count| count.parse().unwrap());
+    let pieces = Pieces::new(arch, &mut Random(fastrand::Rng::with_seed(programs)));
+    let traces = compare_programs(arch, &pieces, programs);
+    assert!(SimdLevel::available().len() == 1 || traces > programs as usize);
+}
+
+/// From now on this thread may make no memory executable, as under a strict security policy.
+#[allow(unsafe_code)]
+fn refuse_executable_memory() {
+    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W};
+    const CALL_NUMBER: u32 = 0;
+    const THIRD_ARGUMENT: u32 = 32;
+    let step = |code: u32, k: u32, jf: u8| libc::sock_filter { code: code as u16, jt: 0, jf, k };
+    let mut steps = [
+        step(BPF_LD | BPF_W | BPF_ABS, CALL_NUMBER, 0),
+        step(BPF_JMP | BPF_JEQ, libc::SYS_mprotect as u32, 3),
+        step(BPF_LD | BPF_W | BPF_ABS, THIRD_ARGUMENT, 0),
+        step(BPF_JMP | BPF_JSET, libc::PROT_EXEC as u32, 1),
+        step(BPF_RET, libc::SECCOMP_RET_ERRNO | libc::EACCES as u32, 0),
+        step(BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
+    ];
+    let filter = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
+    // SAFETY: Linux only reads the filter, which outlives the call.
+    unsafe {
+        assert_eq!(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+        assert_eq!(libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &filter), 0);
+    }
+}
+
+#[test]
+fn waves_are_interpreted_where_executable_memory_is_refused() {
+    // The assembler is started first, since it would inherit the refusal.
+    let pieces = Pieces::new(Arch::Gfx90a, &mut Random(fastrand::Rng::with_seed(0)));
+    let refused = move || {
+        refuse_executable_memory();
+        compare_programs(Arch::Gfx90a, &pieces, 8)
+    };
+    assert_eq!(std::thread::spawn(refused).join().unwrap(), 0);
 }
 
 #[test]
 fn waves_of_64_run_as_they_are_interpreted() {
-    compare_programs(Arch::Gfx90a);
+    compare_many_programs(Arch::Gfx90a);
 }
 
 #[test]
 fn waves_of_32_run_as_they_are_interpreted() {
-    compare_programs(Arch::Gfx1030);
+    compare_many_programs(Arch::Gfx1030);
+}
+
+#[test]
+fn native_code_faults_on_memory_that_has_been_unmapped_since_it_last_ran() {
+    let source = "v_lshlrev_b32 v1, 2, v0\nglobal_store_dword v1, v0, s[4:5]\ns_endpgm";
+    let executor = Executor::with_translation(SimdLevel::best(), Translation::Always);
+    let mut rig = Rig::new(Arch::Gfx90a, 256, source).with_executor(executor);
+    assert_eq!(rig.run(), Outcome::Finished);
+    assert_eq!(rig.data()[..256], (0..256).collect::<Vec<_>>());
+    rig.memory.remove(DATA + 600, 4);
+    rig.group.reset(&rig.dispatch, 0);
+    let Outcome::Event { wave: 2, event: Event::Fault(fault) } = rig.run() else { panic!() };
+    assert_eq!(fault.lanes, 1 << 22);
 }

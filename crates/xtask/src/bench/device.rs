@@ -10,10 +10,10 @@ use super::{Bench, STAMP, median, report, report_figure, stages, timed};
 use crate::roots;
 use crate::shell::{self, Result};
 
-const SOURCE: &str = "crates/xtask/programs/device.hip";
+pub const SOURCE: &str = "crates/xtask/programs/device.hip";
 
 /// The time that the program measured itself.
-fn inner_time(command: &mut Command) -> Result<Duration> {
+pub fn inner_time(command: &mut Command) -> Result<Duration> {
     median(3, || {
         let (_, output) = timed(command, "seconds")?;
         let seconds =

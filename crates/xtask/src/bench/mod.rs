@@ -34,6 +34,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("jobs", jobs::run_all),
     ("kernels", kernels::speed),
     ("unoptimised", peers::unoptimised),
+    ("short", peers::short_kernels),
     ("peers", peers::opencl),
     ("copies", peers::copies),
     ("sgemm", peers::sgemm),

@@ -6,11 +6,11 @@ use std::process::Command;
 use std::time::Duration;
 
 use super::kernels::{KERNELS, SOURCE, measure, on_cores, report_mean};
-use super::{Bench, report, timed};
+use super::{Bench, device, report, timed};
 use crate::roots;
 use crate::shell::{self, Result, run, workspace};
 
-/// The released commit that `unoptimised` builds, unless `BASELINE` names a binary.
+/// The released commit that `unoptimised` and `short` build, unless `BASELINE` names a binary.
 const RELEASE: &str = "61464cf";
 
 /// The lines of a program's output that are a name and then a number of seconds.
@@ -131,5 +131,18 @@ pub fn unoptimised(bench: &Bench) -> Result {
         ratios.push(now.div_duration_f64(before));
     }
     report_mean(&ratios);
+    Ok(())
+}
+
+/// Kernels that end before native code can pay for its translation, or soon after.
+pub fn short_kernels(bench: &Bench) -> Result {
+    let released = Bench { wavebreak: released_binary()? };
+    let program = bench.program(device::SOURCE, "-O2")?;
+    for waves in ["1", "100", "150", "300", "1000", "4000"] {
+        let time =
+            |bench| device::inner_time(on_cores(bench, "0,1").arg(&program).args(["short", waves]));
+        let work = format!("50 kernels of {waves} waves, each launched once");
+        report(&work, time(bench)?, "the release", time(&released)?);
+    }
     Ok(())
 }

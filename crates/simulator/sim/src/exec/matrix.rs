@@ -6,7 +6,7 @@
 //! registers has the first half of the steps in the first four.
 
 use super::simd::{Kernel, Level, Simd};
-use super::{Context, Cursor, Detail, Exit, Op, OperandWord};
+use super::{Context, Cursor, Detail, Exit, Handler, Op, OperandWord};
 use crate::registers::{Registers, row};
 use crate::semantics::float::F16;
 use crate::semantics::narrow::{from_bfloat, scale_factor, to_bfloat};
@@ -331,28 +331,61 @@ fn multiply<T: Number, const RUN: usize, const MAX: usize>(
 }
 
 /// Does what [`multiply`] does, for singles that need no unpacking and runs of 16.
-#[inline(always)]
-fn multiply_singles<const STEPS: usize>(registers: &mut Registers, op: &Op, product: &Product) {
-    let [a, b] = [0, 2].map(|source| registers.all_lanes(op.sources[source]));
-    let width = product.group_lanes;
-    for (bit, runs) in product.result_bits.iter().zip(product.runs.as_chunks::<4>().0) {
-        let from = op.sources[4].index() + bit / 32;
-        let to = op.results[0].index() + bit / 32;
-        for (run, &(row, column)) in runs.iter().enumerate() {
-            let mut sums = registers.rows[from].0.as_chunks::<16>().0[run].map(f32::from_bits);
-            for step in 0..STEPS {
-                let a = f32::from_bits(a[(step * width + usize::from(row)) % 64]);
-                let b = &b.as_chunks::<16>().0[(step * width + usize::from(column)) / 16 % 4];
-                for lane in 0..16 {
-                    sums[lane] = sums[lane].multiply_add(a, f32::from_bits(b[lane]));
+struct MultiplySingles<const STEPS: usize>;
+
+impl<const STEPS: usize> Kernel for MultiplySingles<STEPS> {
+    #[inline(always)]
+    fn run<'a>(
+        _: impl Simd,
+        registers: &mut Registers,
+        op: Cursor<'a>,
+        context: &mut Context<'_>,
+    ) -> Exit<'a> {
+        let product = product_of(&op);
+        let width = 64 / STEPS;
+        let a = registers.all_lanes(op.sources[0]);
+        let b = registers.all_lanes(op.sources[2]);
+        let from = op.sources[4].index();
+        let to = op.results[0].index();
+        for (bit, runs) in product.result_bits.iter().zip(product.runs.as_chunks::<4>().0) {
+            for (run, &(row, column)) in runs.iter().enumerate() {
+                let mut sums = registers.rows[from + bit / 32].0.as_chunks::<16>().0[run];
+                for step in 0..STEPS {
+                    let a = f32::from_bits(a[step * width + usize::from(row) % width]);
+                    let b =
+                        &b.as_chunks::<16>().0[(step * width + usize::from(column) % width) / 16];
+                    for lane in 0..16 {
+                        let sum = f32::from_bits(sums[lane]);
+                        sums[lane] = sum.multiply_add(a, f32::from_bits(b[lane])).to_bits();
+                    }
                 }
+                registers.rows[to + bit / 32].0.as_chunks_mut::<16>().0[run] = sums;
             }
-            registers.rows[to].0.as_chunks_mut::<16>().0[run] = sums.map(f32::to_bits);
         }
+        op.proceed(registers, context)
     }
 }
 
+#[inline(always)]
+fn product_of(op: &Op) -> &Product {
+    let Detail::Matrix(product) = &op.detail else {
+        unreachable!("a matrix operation is made with its product")
+    };
+    product
+}
+
 impl Product {
+    /// `addend` is the first word of C.
+    pub fn handler(&self, level: Level, addend: OperandWord) -> Handler {
+        let is_plain = self.is_of_plain_singles() && addend.is_row();
+        match (is_plain, self.steps, self.group_lanes) {
+            (true, 1, 64) => level.handler::<MultiplySingles<1>>(),
+            (true, 2, 32) => level.handler::<MultiplySingles<2>>(),
+            (true, 4, 16) => level.handler::<MultiplySingles<4>>(),
+            _ => level.handler::<Multiply>(),
+        }
+    }
+
     fn is_of_plain_singles(&self) -> bool {
         let is_plain = |matrix: &Matrix| {
             matches!(matrix.element, Element::F32)
@@ -376,7 +409,7 @@ fn multiply_wide(registers: &mut Registers, op: &Op, product: &Product, level: L
     )
 }
 
-pub struct Multiply;
+struct Multiply;
 
 impl Kernel for Multiply {
     #[inline(always)]
@@ -386,15 +419,9 @@ impl Kernel for Multiply {
         op: Cursor<'a>,
         context: &mut Context<'_>,
     ) -> Exit<'a> {
-        let Detail::Matrix(product) = &op.detail else {
-            unreachable!("a matrix operation is made with its product")
-        };
+        let product = product_of(&op);
         const USUAL: usize = MAX_ELEMENTS + 64;
-        let is_plain = product.is_of_plain_singles() && op.sources[4].is_row();
         match (&product.matrices[2].element, product.run) {
-            _ if is_plain && product.steps == 1 => multiply_singles::<1>(registers, &op, product),
-            _ if is_plain && product.steps == 2 => multiply_singles::<2>(registers, &op, product),
-            _ if is_plain && product.steps == 4 => multiply_singles::<4>(registers, &op, product),
             _ if product.steps * product.group_lanes > MAX_ELEMENTS
                 || product.matrices[1].is_in_halves =>
             {

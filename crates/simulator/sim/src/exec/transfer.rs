@@ -226,6 +226,19 @@ impl<const SPACE: u8, const STORE: bool, const DWORD: bool> Transfer<SPACE, STOR
                 (address - before) as u32,
             );
         }
+        let is_whole =
+            before >= 4 * first as u64 && after >= 4 * (context.lanes - 1 - first) as u64;
+        // Other groups may be writing between the active lanes.
+        let is_own = !STORE || space == AddressSpace::Local;
+        if DWORD
+            && is_whole
+            && (is_own || exec.iter().all(|&half| half == 0 || half == u32::MAX))
+            && is_dense(simd, lows, exec, low.wrapping_sub(4 * first as u32))
+        {
+            // SAFETY: the window has room for a dword of every lane.
+            unsafe { move_row::<STORE>(simd, file, op, exec, pointer.sub(4 * first).cast()) };
+            return Some(());
+        }
         let offsets = offsets_within(simd, lows, exec, window)?;
         // SAFETY: every active lane's offset is within the window.
         unsafe { Self::move_data(simd, file, op, exec, window, &offsets, 4) };
@@ -386,6 +399,58 @@ fn all_equal(simd: impl Simd, source: Source, exec: [u32; 2], expected: u32) -> 
         Window { base: std::ptr::null_mut(), limit: 0, origin: expected },
     )
     .is_some()
+}
+
+/// Whether each active lane holds `start` plus four times its number.
+#[inline(always)]
+fn is_dense(simd: impl Simd, lows: Source, exec: [u32; 2], start: u32) -> bool {
+    let last = (u64::from(exec[0]) | u64::from(exec[1]) << 32).ilog2();
+    if lows.lane(last as usize / 32, last as usize) != start.wrapping_add(4 * last) {
+        return false;
+    }
+    let mut astray = 0;
+    for half in 0..2 {
+        let mut starts = lows.half(half);
+        for lane in 0..32 {
+            starts[lane] = starts[lane].wrapping_sub(4 * (32 * half + lane) as u32);
+        }
+        astray |= simd.rebase(starts, start, 0).1 & exec[half];
+    }
+    astray == 0
+}
+
+/// Moves the active lanes between a register and neighbouring dwords. A store writes the others
+/// back as they are.
+///
+/// # Safety
+///
+/// Each half with an active lane must be allowed at `memory`, and `file` be the running wave's.
+#[inline(always)]
+unsafe fn move_row<const STORE: bool>(
+    simd: impl Simd,
+    file: *mut Registers,
+    op: &Op,
+    exec: [u32; 2],
+    memory: *mut Lanes,
+) {
+    for half in 0..2 {
+        if exec[half] == 0 {
+            continue;
+        }
+        // SAFETY: the caller vouches for the memory, and a load's result is a row.
+        unsafe {
+            let memory = memory.add(half);
+            if STORE {
+                let mut values = Source::new(file, data_row(op.sources[4], 0), 2).half(half);
+                if exec[half] != u32::MAX {
+                    values = simd.select(exec[half], values, memory.read_unaligned());
+                }
+                memory.write_unaligned(values);
+            } else {
+                write_half(simd, file, op.results[0], half, exec[half], memory.read_unaligned());
+            }
+        }
+    }
 }
 
 /// Each lane's offset in the window, unless an active lane is outside it.

@@ -1,6 +1,7 @@
 //! A sequence that grows at its end and is dropped from its start, in which an item keeps its
 //! index.
 
+use std::arch::x86_64::{_MM_HINT_NTA, _mm_prefetch};
 use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
 
@@ -44,6 +45,12 @@ impl<T: Copy> Log<T> {
         let number = first as usize / Self::CHUNK - self.dropped_chunks;
         if number == self.chunks.len() {
             self.add_chunk();
+        }
+        // A log is seldom read, so its lines are asked for in a way that keeps others in the caches.
+        let ahead = self.chunks[number].as_ptr_range().end.cast::<i8>().wrapping_add(1024);
+        for line in 0..size_of_val(items).div_ceil(64) {
+            // SAFETY: a prefetch may be of any address.
+            unsafe { _mm_prefetch::<_MM_HINT_NTA>(ahead.wrapping_add(64 * line)) };
         }
         self.chunks[number].extend_from_slice(items);
         self.end = first + items.len() as u64;

@@ -43,6 +43,7 @@ impl Tape {
         self.cursor.is_some()
     }
 
+    #[inline(always)]
     pub fn log(&mut self, loaded: &[u32]) {
         self.loaded.append(loaded);
     }
@@ -53,10 +54,16 @@ impl Tape {
             let address = address.wrapping_add(done as u64);
             let old = &mut buffer[..(length - done).min(1024)];
             if memory.read(address, old).is_ok() {
-                let bytes = self.displaced.append(old);
-                self.stores.append(&[Store { address, bytes, length: old.len() as u32, step }]);
+                self.note_displaced(address, old, step);
             }
         }
+    }
+
+    /// The same, for at most 1024 bytes that have been read already.
+    #[inline(always)]
+    pub fn note_displaced(&mut self, address: u64, old: &[u8], step: u32) {
+        let bytes = self.displaced.append(old);
+        self.stores.append(&[Store { address, bytes, length: old.len() as u32, step }]);
     }
 
     /// Undoes a store, or does it again. Memory that has gone since is left alone.

@@ -4,7 +4,7 @@ use wb_amdgpu_isa::{Generation, Instruction};
 
 use super::builder::Builder;
 use crate::exec::lanewise::Type;
-use crate::exec::matrix::{Element, Matrix, Multiply, Product};
+use crate::exec::matrix::{Element, Matrix, Product};
 use crate::exec::{Detail, Op};
 use crate::semantics::narrow::Format;
 
@@ -202,7 +202,7 @@ impl Builder {
         if let (Some(single), "bf16") = (sources[4].as_constant(), shape.result) {
             sources[4] = crate::exec::OperandWord::constant(single >> 16);
         }
-        let op = Op::new(self.level.handler::<Multiply>())
+        let op = Op::new(product.handler(self.level, sources[4]))
             .reading(&sources)
             .writing(&self.target(destination)?);
         self.push_wide(op.with_detail(Detail::Matrix(Box::new(product))), destination.dwords);

@@ -250,10 +250,34 @@ impl Assembler {
         self.jump_if(Condition::Above)
     }
 
-    /// Sets the last two arguments of the next call.
-    pub fn pass_dwords(&mut self, [first, second]: [Operand; 2]) {
-        self.integer(0x8b, false, RCX, first, &[]);
-        self.integer(0x8b, false, 8, second, &[]);
+    /// Joins an address in [`RCX`], which is a call's last argument. If it is in the
+    /// [`super::frame::Window`] that lies at `window`, makes [`Base::Memory`] its mapping and jumps.
+    pub fn index_window(&mut self, window: usize, [low, high]: [Operand; 2]) -> Jump {
+        let field = |index: u32| Operand::Memory(Address { base: Base::Memory, offset: 8 * index });
+        self.integer(0x8b, false, RCX, low, &[]);
+        self.integer(0x8b, false, RAX, high, &[]);
+        self.integer(0xc1, true, 4, Operand::Register(RAX), &[32]);
+        self.integer(0x0b, true, RCX, Operand::Register(RAX), &[]);
+        self.set_wide(Base::Memory as u8, window);
+        self.integer(0x8b, true, RAX, Operand::Register(RCX), &[]);
+        self.integer(0x2b, true, RAX, field(0), &[]);
+        self.integer(0x8b, true, RDX, field(1), &[]);
+        self.integer(0x8b, true, Base::Memory as u8, field(2), &[]);
+        self.integer(0x03, true, Base::Memory as u8, Operand::Register(RAX), &[]);
+        self.integer(0x3b, true, RAX, Operand::Register(RDX), &[]);
+        self.jump_if(Condition::Below)
+    }
+
+    fn set_wide(&mut self, register: u8, value: usize) {
+        self.bytes(&[0x48 | register >> 3, 0xb8 | register & 7]);
+        self.bytes(&value.to_le_bytes());
+    }
+
+    /// Asks for a line to be brought to the second cache. Any address will do.
+    pub fn prefetch(&mut self, address: Address) {
+        let operand = Operand::Memory(address);
+        self.bytes(&[0x40 | u8::from(Self::is_extended(operand)), 0x0f, 0x18]);
+        self.operands(2, operand, &[]);
     }
 
     /// Gives where its body starts.
@@ -313,10 +337,8 @@ impl Assembler {
         self.bytes(&[0xc5, 0xf8, 0x77]);
         self.integer(0x8b, true, 7, Operand::Register(Base::Frame as u8), &[]);
         self.integer(0x8b, true, 6, Operand::Register(12), &[]);
-        for (register, value) in [(RDX, argument), (RAX, function)] {
-            self.bytes(&[0x48, 0xb8 | register]);
-            self.bytes(&value.to_le_bytes());
-        }
+        self.set_wide(RDX, argument);
+        self.set_wide(RAX, function);
         self.bytes(&[0xff, 0xd0]);
     }
 

@@ -4,7 +4,7 @@
 use std::cell::Cell;
 
 use super::frame::{Callee, Span};
-use super::graph::{Node, Place, Primitive, Value, ZERO};
+use super::graph::{Node, Primitive, Value, ZERO};
 use super::plan::{Reach, Sequel, Step};
 use super::record::Observation;
 use super::shapes::Premise;
@@ -48,6 +48,7 @@ impl Translator<'_> {
         };
         let [low, high] = [self.sample(layout.lowest[0])?[0], self.sample(layout.lowest[1])?[0]];
         let span = Box::new(Span {
+            window: Cell::default(),
             bytes: layout.bytes,
             writes: access.writes(),
             hint: Cell::new(0),
@@ -85,9 +86,9 @@ impl Translator<'_> {
             } else {
                 self.write_lanes(place, value);
             }
-            if is_logged && !layout.is_local {
-                self.log(place);
-            }
+        }
+        if is_logged && !layout.is_local {
+            self.log(op, dwords);
         }
         Some(())
     }
@@ -153,13 +154,15 @@ impl Translator<'_> {
         value
     }
 
-    /// Adds a register that has just been loaded to the recording.
-    fn log(&mut self, place: Place) {
+    /// Adds the registers that have just been loaded to the recording.
+    fn log(&mut self, op: &Op, dwords: usize) {
         let mut call = self.begin_call();
-        let value = self.read(place);
-        let word = self.pass(&mut call, 0, value);
-        let dwords = if matches!(place, Place::Scalar(_)) { 1 } else { self.lanes() };
-        self.push_call(call, Callee::Log { word, dwords }, None);
+        let pass = |dword: usize| {
+            let value = self.read(place_of(op.results[0].plus(dword)));
+            self.pass(&mut call, dword, value)
+        };
+        let words = (0..dwords).map(pass).collect();
+        self.push_call(call, Callee::Log { words, are_rows: op.results[0].is_row() }, None);
     }
 
     fn layout(&mut self, op: &Op, premises: &mut Vec<Premise>) -> Option<Layout> {

@@ -111,10 +111,17 @@ impl<'a> Emitter<'a> {
             }
             Step::Reach { reach: Reach::Global { address, span }, exit } => {
                 let address = address.map(|half| self.dword(half));
-                self.code.pass_dwords(address);
-                self.code
-                    .call(frame::reach as *const () as usize, std::ptr::from_ref(&**span).addr());
-                Some((self.code.take_pointer(), *exit))
+                let window = std::ptr::from_ref(&**span).addr();
+                let is_within = self.code.index_window(window, address);
+                self.code.call(frame::reach as *const () as usize, window);
+                let is_refused = self.code.take_pointer();
+                self.code.land(is_within);
+                // The next waves will most likely go on from here, too slowly for the processor to
+                // foresee it.
+                for line in 0..span.bytes.min(1024) / 64 {
+                    self.code.prefetch(MEMORY.plus(2048 + 64 * line));
+                }
+                Some((is_refused, *exit))
             }
             &Step::Load { value, ref offsets, bytes } => {
                 match self.home(value) {

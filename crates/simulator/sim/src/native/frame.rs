@@ -3,7 +3,6 @@
 //! A frame begins with a register file, so that an operation's own handler can run on it once its
 //! operands have been renamed.
 
-use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
 use std::cell::Cell;
 use std::mem::offset_of;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -74,16 +73,42 @@ impl Room {
 /// What a trace leaves to compiled Rust.
 pub enum Callee {
     Operations(Block),
-    /// Adds so many lanes of an operand to the recording.
+    /// Adds registers to the recording: rows, or else scalars.
     Log {
-        word: OperandWord,
-        dwords: usize,
+        words: Vec<OperandWord>,
+        are_rows: bool,
     },
     /// It fails if a watchpoint has been set off.
     Watchpoints,
     /// It fails if a breakpoint, whose conditions read no register or memory, may admit the wave.
-    /// It remembers the last group that it was ruled out for.
-    Breakpoint(Vec<Trigger>, Cell<[[u32; 3]; 3]>),
+    Breakpoint(Vec<Trigger>, Cell<Stretch>),
+}
+
+/// The neighbouring groups that a breakpoint was last ruled out for.
+#[derive(Clone, Copy, Default)]
+pub struct Stretch {
+    /// Their y and z, their size and that of their grid.
+    shared: [u32; 8],
+    first: u32,
+    count: u32,
+}
+
+/// Whether a breakpoint cannot admit the wave.
+fn passes(triggers: &[Trigger], known: &Cell<Stretch>, context: &Context<'_>) -> bool {
+    const COUNTS: [u32; 2] = [64, 1];
+    let [first, y, z] = context.position;
+    let [width, height, depth] = context.dispatch.launch().group_size;
+    let [across, down, deep] = context.dispatch.groups();
+    let shared = [y, z, width, height, depth, across, down, deep];
+    if known.get().shared == shared && first.wrapping_sub(known.get().first) < known.get().count {
+        return true;
+    }
+    let is_ruled_out = |count: &u32| condition::is_ruled_out_along(triggers, context, count - 1);
+    let Some(count) = COUNTS.into_iter().find(is_ruled_out) else { return false };
+    if triggers.iter().all(|trigger| trigger.thread.is_none()) {
+        known.set(Stretch { shared, first, count });
+    }
+    true
 }
 
 /// Gives 1 if the trace may go on. Otherwise nothing has happened, and the interpreter will find
@@ -91,30 +116,38 @@ pub enum Callee {
 pub extern "C" fn call(frame: &mut Registers, context: &mut Context<'_>, callee: &Callee) -> u32 {
     let goes_on = catch_unwind(AssertUnwindSafe(|| match callee {
         Callee::Operations(block) => block.run(frame, context).1 == Reason::Jump,
-        &Callee::Log { word, dwords } => {
-            match &mut context.tape {
-                Some(tape) if word.is_row() => tape.log(&frame.rows[word.index()].0[..dwords]),
-                Some(tape) => tape.log(&[frame.get(word); 64][..dwords]),
-                None => {}
+        Callee::Log { words, are_rows } => {
+            let Some(tape) = &mut context.tape else { return true };
+            for &word in words {
+                match context.lanes {
+                    _ if !are_rows => tape.log(&[frame.get(word)]),
+                    64 if word.is_row() => tape.log(&frame.rows[word.index()].0),
+                    lanes => tape.log(&frame.all_lanes(word)[..lanes]),
+                }
             }
             true
         }
         Callee::Watchpoints => !context.watching.has_hits(),
-        Callee::Breakpoint(triggers, last) => {
-            let dispatch = context.dispatch;
-            let group = [context.position, dispatch.launch().group_size, dispatch.groups()];
-            let is_ruled_out = last.get() == group || condition::is_ruled_out(triggers, context);
-            if is_ruled_out && triggers.iter().all(|trigger| trigger.thread.is_none()) {
-                last.set(group);
-            }
-            is_ruled_out
-        }
+        Callee::Breakpoint(triggers, known) => passes(triggers, known, context),
     }));
     goes_on.unwrap_or(false).into()
 }
 
+/// The addresses at which a span may start with nothing more to do.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Window {
+    first: u64,
+    count: u64,
+    /// Where the first is mapped.
+    mapping: usize,
+}
+
 /// An access of neighbouring bytes of global memory.
+#[repr(C)]
 pub struct Span {
+    /// The code looks here before it calls [`reach`].
+    pub window: Cell<Window>,
     pub bytes: u32,
     pub writes: bool,
     /// The region that it used last.
@@ -124,13 +157,14 @@ pub struct Span {
 }
 
 impl Span {
-    /// Where it is mapped, if all of it may be touched with nothing more to do.
+    /// Where it is mapped, and how far it could lie to either side in that region, if all of it may
+    /// be touched.
     #[inline(always)]
-    pub fn find(&self, context: &Context<'_>, address: u64) -> Option<*mut u8> {
+    pub fn find(&self, context: &Context<'_>, address: u64) -> Option<(*mut u8, u64, u64)> {
         let bytes = self.bytes.into();
-        let (pointer, ..) = transfer::reach(&self.hint, context, address, bytes, self.writes)?;
+        let found = transfer::reach(&self.hint, context, address, bytes, self.writes)?;
         context.watching.clear_span(AddressSpace::Global, address, bytes, self.writes, (0, 0))?;
-        Some(pointer)
+        Some(found)
     }
 }
 
@@ -139,18 +173,19 @@ pub extern "C" fn reach(
     _: &mut Registers,
     context: &mut Context<'_>,
     span: &Span,
-    low: u32,
-    high: u32,
+    address: u64,
 ) -> *mut u8 {
-    let address = u64::from(low) | u64::from(high) << 32;
-    let Some(pointer) = span.find(context, address) else { return std::ptr::null_mut() };
-    // The next waves will most likely go on from here, too slowly for the processor to foresee it.
-    for line in (0..span.bytes.min(1024) as usize / 64).map(|line| 2048 + 64 * line) {
-        // SAFETY: a prefetch may be of any address.
-        unsafe { _mm_prefetch::<_MM_HINT_T1>(pointer.wrapping_add(line).cast()) };
+    let Some((pointer, before, after)) = span.find(context, address) else {
+        return std::ptr::null_mut();
+    };
+    if span.logged_after.is_none() && !context.watching.is_active() {
+        let mapping = pointer.expose_provenance() - before as usize;
+        span.window.set(Window { first: address - before, count: before + after + 1, mapping });
     }
     if let (Some(instructions), Some(tape)) = (span.logged_after, &mut context.tape) {
-        tape.note_store(context.memory, address, span.bytes as usize, tape.executed + instructions);
+        // SAFETY: the span's bytes are mapped there, and are only copied.
+        let old = unsafe { std::slice::from_raw_parts(pointer, span.bytes as usize) };
+        tape.note_displaced(address, old, tape.executed + instructions);
     }
     pointer
 }

@@ -29,9 +29,11 @@ use plan::Sequel;
 use record::{Ending, Position, Recording};
 use trace::Trace;
 
-/// Translating takes about as long as interpreting the same path a hundred times.
+/// Translating takes about as long as interpreting the same path a hundred times, and then some.
 const HOT_ENTRIES: u32 = 128;
 const HOT_INSTRUCTIONS: u32 = 50_000;
+/// So it waits until this many entries have come or can be foreseen, lest a short kernel lose by it.
+const PAYING_ENTRIES: u64 = 1500;
 /// How many traces an anchor may have, and how many of them assume all that they can.
 const VERSIONS: usize = 6;
 const BOLD_VERSIONS: usize = 4;
@@ -67,11 +69,35 @@ struct Anchor {
     /// Since the last of them.
     entries: u32,
     interpreted: u32,
+    /// The packet that launched the latest of those, and how many it has brought.
+    launch: (u64, u32),
     begins_loop: bool,
     /// How many recordings have been thrown away because the wave was just leaving the loop.
     retries: usize,
     /// Whether one has been made for the end of a turn.
     has_short_trace: bool,
+}
+
+impl Anchor {
+    /// Counts an entry that has no trace, and says whether it is time to make one.
+    #[inline(always)]
+    fn enter(&mut self, context: &Context<'_>) -> bool {
+        let dispatch = context.dispatch;
+        let packet = dispatch.launch().packet_id;
+        let earlier = if self.launch.0 == packet { self.launch.1 } else { 0 };
+        self.launch = (packet, earlier.saturating_add(1));
+        self.entries = self.entries.saturating_add(1);
+        if self.entries < HOT_ENTRIES || self.interpreted < HOT_INSTRUCTIONS {
+            return false;
+        }
+        // The groups that are to come will do as those before them did.
+        let [x, y, z] = context.position.map(u64::from);
+        let [across, down, _] = dispatch.groups().map(u64::from);
+        let begun = (z * down + y) * across + x + 1;
+        let foreseen =
+            (dispatch.group_count() - begun).saturating_mul(self.launch.1.into()) / begun;
+        foreseen >= PAYING_ENTRIES.saturating_sub(self.entries.into())
+    }
 }
 
 /// Where the interpreter is to go on, and the anchor that its instructions count towards.
@@ -172,10 +198,7 @@ impl Traces {
                     return Handover { at, payer: None };
                 }
                 None => {
-                    anchor.entries = anchor.entries.saturating_add(1);
-                    let is_hot =
-                        anchor.entries >= HOT_ENTRIES && anchor.interpreted >= HOT_INSTRUCTIONS;
-                    if !is_hot && self.translation != Translation::Always {
+                    if !anchor.enter(context) && self.translation != Translation::Always {
                         return Handover { at, payer: Some(number) };
                     }
                     anchor.has_short_trace |= !has_room;
@@ -224,6 +247,7 @@ impl Traces {
         anchor.attempts += 1;
         anchor.entries = 0;
         anchor.interpreted = 0;
+        anchor.launch.1 = 0;
         // A wave that ends has no registers to write back.
         let pays = recording.path.len() >= FEWEST_OPERATIONS
             || recording.ending == Ending::Loop

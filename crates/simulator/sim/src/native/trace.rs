@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 use super::emit::{self, Homes};
 use super::frame::Frame;
 use super::pages::Pages;
-use super::plan::{Plan, Sequel};
+use super::plan::{Plan, Reach, Sequel, Step};
 use super::record::Position;
 use crate::exec::Context;
 use crate::registers::{Registers, Row};
@@ -22,6 +22,8 @@ pub struct Trace {
     homes: Homes,
     /// For each exit, what brings the wave up to date, from when it was first taken.
     epilogues: Vec<Option<Code>>,
+    /// That of the memory map which its spans' windows show.
+    memory_version: u64,
 }
 
 fn place(pages: &mut Pages, code: &[u8]) -> Option<Code> {
@@ -40,7 +42,18 @@ impl Trace {
             epilogues: vec![None; plan.exits.len()],
             plan,
             homes,
+            memory_version: 0,
         })
+    }
+
+    #[cold]
+    fn forget_windows(&mut self, memory_version: u64) {
+        self.memory_version = memory_version;
+        for step in &self.plan.steps {
+            if let Step::Reach { reach: Reach::Global { span, .. }, .. } = step {
+                span.window.take();
+            }
+        }
     }
 
     /// Gives where the wave has got to, and what is to happen there.
@@ -57,6 +70,9 @@ impl Trace {
         frame: *mut Frame,
         pages: &mut Pages,
     ) -> Option<(Position, Sequel)> {
+        if self.memory_version != context.memory.version {
+            self.forget_windows(context.memory.version);
+        }
         let touched = context.scratch.touched_rows();
         let limit = context.scratch.limit();
         context.scratch.holds(4 * self.plan.private_rows as u64, 0).then_some(())?;
