@@ -157,6 +157,16 @@ impl Build {
         difference.map_or(Ok(()), |(a, b)| Err(format!("native code printed {b}, not {a}").into()))
     }
 
+    /// The device compares each kernel's registers and memory, turn by turn.
+    fn compare_state(self, programs: &[String]) -> Result<(), Failed> {
+        let output = self.output(programs, "compare")?;
+        let count = |text: &str| output.lines().filter(|line| line.contains(text)).count();
+        let translated = count("is the same in native code") - count("with 0 traces");
+        let has_avx2 = std::arch::is_x86_feature_detected!("avx2");
+        let is_thorough = translated > count("the kernel at") * 9 / 10 || !has_avx2;
+        if count("differs") == 0 && is_thorough { Ok(()) } else { Err(output.into()) }
+    }
+
     fn output(self, programs: &[String], translation: &str) -> Result<String, Failed> {
         let mut command = self.command("env");
         command
@@ -200,6 +210,11 @@ fn main() {
         let trial = |&build: &Build| {
             let run = move || build.run_both_ways(&programs());
             Trial::test(format!("both-ways::{}", build.name()), run).with_ignored_flag(ignored)
+        };
+        trials.extend(builds.iter().map(trial));
+        let trial = |&build: &Build| {
+            let run = move || build.compare_state(&programs());
+            Trial::test(format!("same-state::{}", build.name()), run).with_ignored_flag(ignored)
         };
         trials.extend(builds.iter().map(trial));
     }

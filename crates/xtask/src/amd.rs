@@ -13,6 +13,7 @@ const SKIPPED: &[(&str, &str)] = &[
         "a card watches neither reads, nor local memory, nor the copy engine",
     ),
     ("watch-concurrent-waves", "only the simulator keeps other waves from writing after a hit"),
+    ("watch-long-copies", "it is about the copies that the simulator does directly"),
     ("hand-written", "it is assembled by Debian 12's clang 19"),
     ("run-fault", "it is about `wavebreak run`, which always simulates"),
     ("reverse-", "only the simulator records"),

@@ -1,7 +1,13 @@
 //! The runtime's list of code objects, which has the layout of the C library's `r_debug` and
 //! `link_map`.
 
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use wb_symbols::{LoadedModule, Module};
 use wb_target::{CodeObject, CodeSource, TargetResult};
+
+use crate::Device;
 
 const FIRST_OBJECT: u64 = 8;
 const BREAKPOINT: u64 = 16;
@@ -14,6 +20,7 @@ const NEXT: u64 = 24;
 /// A list longer than this has been overwritten into a loop.
 const MAX_OBJECTS: usize = 1 << 20;
 const MAX_URI: usize = 16 << 10;
+const LARGEST_CODE_OBJECT: u64 = 2 << 30;
 
 /// Reads the program's memory.
 pub type Read<'a> = &'a dyn Fn(u64, &mut [u8]) -> TargetResult<()>;
@@ -69,4 +76,35 @@ impl Loader {
         }
         Ok(objects)
     }
+}
+
+/// The code object that was loaded nearest below an address.
+pub(crate) fn object_at(device: &Device, state: u64, address: u64) -> Option<CodeObject> {
+    let read =
+        |address, buffer: &mut [u8]| Ok(device.memory.program().read_exact_at(buffer, address)?);
+    let all = Loader::at(&read, state).and_then(|it| it.code_objects(&read)).ok()?;
+    all.into_iter().filter(|it| it.load_bias <= address).max_by_key(|it| it.load_bias)
+}
+
+pub(crate) fn read_object(device: &Device, object: &CodeObject) -> Option<LoadedModule> {
+    let read = |file: &std::fs::File, offset: u64, size: u64| {
+        let mut bytes = vec![0; size.min(LARGEST_CODE_OBJECT) as usize];
+        file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
+    };
+    let bytes = match &object.source {
+        CodeSource::HostMemory { address, size } => read(device.memory.program(), *address, *size)?,
+        CodeSource::File { path, offset, size } => {
+            let directory = PathBuf::from(format!("/proc/{}/cwd", device.program.as_raw_pid()));
+            // The program may have left the directory from which it loaded a library.
+            let tail = path.strip_prefix(".").unwrap_or(path);
+            let mappings =
+                wb_sys::maps::read(device.program.as_raw_pid() as u32).unwrap_or_default();
+            let mapped = mappings.into_iter().find(|it| it.name.ends_with(tail));
+            let file =
+                std::fs::File::open(mapped.map_or(directory.join(path), |it| it.name)).ok()?;
+            read(&file, *offset, size.or(file.metadata().ok()?.len().checked_sub(*offset))?)?
+        }
+        _ => return None,
+    };
+    Some(LoadedModule::new(Module::from_bytes(&object.uri, bytes).ok()?, object.load_bias))
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+use std::sync::LazyLock;
 use std::{env, io};
 
 use wb_sim::Translation;
@@ -12,6 +13,7 @@ use crate::card::{Card, MAX_CARDS, simulated_names};
 use wb_simulated::{SEED_VARIABLE, parse_seed};
 
 const CARDS_VARIABLE: &str = "WAVEBREAK_SIM_CARDS";
+const NATIVE_VARIABLE: &str = "WAVEBREAK_SIM_NATIVE";
 const ANNOUNCE_VARIABLE: &str = "WAVEBREAK_SIM_ANNOUNCE";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -40,11 +42,18 @@ pub fn like_hardware() -> bool {
 
 /// When kernels' code is translated to the host's.
 pub(crate) fn translation() -> Translation {
-    match env::var("WAVEBREAK_SIM_NATIVE").as_deref() {
+    match env::var(NATIVE_VARIABLE).as_deref() {
         Ok("never") => Translation::Never,
         Ok("always") => Translation::Always,
         _ => Translation::WhenHot,
     }
+}
+
+/// Whether launches are first tried both interpreted and as native code.
+pub(crate) fn compares_native_code() -> bool {
+    static COMPARES: LazyLock<bool> =
+        LazyLock::new(|| env::var_os(NATIVE_VARIABLE).is_some_and(|value| value == "compare"));
+    *COMPARES
 }
 
 /// Reads a list such as `gfx90a,gfx90a`.

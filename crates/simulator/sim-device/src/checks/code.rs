@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use parking_lot::Mutex;
@@ -10,23 +9,21 @@ use wb_sim::{
     APERTURES, Allocation, Checker, Contents, LaunchFacts, Owner, SourceLookup, Subscript, WaveAt,
 };
 use wb_symbols::{
-    Domain, Entity, Frame, LexicalScope, LoadedModule, Module, Program, Section, SourcePosition,
+    Domain, Entity, Frame, LexicalScope, LoadedModule, Program, Section, SourcePosition,
     SymbolKind, Type, TypeKind, Variable,
 };
 use wb_target::amdgpu::{self, Register};
 use wb_target::{
-    Address, Apertures, Arch, CodeObject, CodeSource, Machine, RegisterId, RegisterInfo,
-    TargetError, TargetResult,
+    Address, Apertures, Arch, Machine, RegisterId, RegisterInfo, TargetError, TargetResult,
 };
 
 use super::{expressions, pointers};
 use crate::Device;
-use crate::loader::Loader;
+use crate::loader;
 use crate::memory::PAGE_SIZE;
 
 /// More than this between two variables is no padding, but data that has no symbol.
 const WIDEST_PADDING: u64 = 256;
-const LARGEST_CODE_OBJECT: u64 = 2 << 30;
 
 #[derive(Default)]
 pub struct Code(Mutex<Known>);
@@ -49,29 +46,6 @@ struct Object {
     module: LoadedModule,
     /// The rows of the line tables that have been read, by their first address.
     columns: BTreeMap<u64, wb_symbols::ColumnRow>,
-}
-
-fn read_object(device: &Device, object: &CodeObject) -> Option<LoadedModule> {
-    let read = |file: &std::fs::File, offset: u64, size: u64| {
-        let mut bytes = vec![0; size.min(LARGEST_CODE_OBJECT) as usize];
-        file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
-    };
-    let bytes = match &object.source {
-        CodeSource::HostMemory { address, size } => read(device.memory.program(), *address, *size)?,
-        CodeSource::File { path, offset, size } => {
-            let directory = PathBuf::from(format!("/proc/{}/cwd", device.program.as_raw_pid()));
-            // The program may have left the directory from which it loaded a library.
-            let tail = path.strip_prefix(".").unwrap_or(path);
-            let mappings =
-                wb_sys::maps::read(device.program.as_raw_pid() as u32).unwrap_or_default();
-            let mapped = mappings.into_iter().find(|it| it.name.ends_with(tail));
-            let file =
-                std::fs::File::open(mapped.map_or(directory.join(path), |it| it.name)).ok()?;
-            read(&file, *offset, size.or(file.metadata().ok()?.len().checked_sub(*offset))?)?
-        }
-        _ => return None,
-    };
-    Some(LoadedModule::new(Module::from_bytes(&object.uri, bytes).ok()?, object.load_bias))
 }
 
 /// Gives each `__device__` and `__constant__` variable its bounds.
@@ -144,18 +118,11 @@ impl Code {
         let known = &mut *self.0.lock();
         let (has_own_barrier_rules, heap_functions) =
             *known.kernels.entry(kernel).or_insert_with(|| {
-                let read = |address, buffer: &mut [u8]| {
-                    Ok(device.memory.program().read_exact_at(buffer, address)?)
-                };
-                let all = Loader::at(&read, loader_state)
-                    .and_then(|it| it.code_objects(&read))
-                    .unwrap_or_default();
-                let listed =
-                    all.iter().filter(|it| it.load_bias <= kernel).max_by_key(|it| it.load_bias);
+                let listed = loader::object_at(device, loader_state, kernel);
                 let object = listed.and_then(|listed| {
                     let entry = known.objects.entry(listed.load_bias).or_insert_with(|| {
-                        let module =
-                            read_object(device, listed).filter(|it| it.contains(kernel))?;
+                        let module = loader::read_object(device, &listed)
+                            .filter(|it| it.contains(kernel))?;
                         declare_variables(&module, checker);
                         Some(Object { module, columns: BTreeMap::new() })
                     });

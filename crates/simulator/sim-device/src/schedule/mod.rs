@@ -1,6 +1,8 @@
 //! Decides what the workers run. All of it is behind one lock, which a worker takes only between
 //! turns.
 
+mod blit;
+mod comparison;
 mod packets;
 mod patterns;
 mod run;
@@ -23,8 +25,8 @@ use crate::card::{MAX_CARDS, RESIDENT_WAVES};
 use crate::debug::DebugServer;
 use crate::memory::Memory;
 use crate::queue::{Queue, QueueKind};
-use run::Work;
 pub use run::{Run, number_waves};
+use run::{Task, Work};
 pub use worker::{is_running_a_group, start_workers};
 
 /// The doorbells of a card fill two pages.
@@ -73,6 +75,8 @@ pub struct State {
     pub fault_reporting: crate::notices::FaultReporting,
     /// Whether the kernel with this descriptor is the runtime's own.
     internal_kernels: HashMap<u64, bool>,
+    /// Those of them that have seemed to copy or fill much.
+    signatures: HashMap<u64, Option<blit::Signature>>,
     busy_workers: usize,
     worker_count: usize,
     /// The queue that was last given a turn.
@@ -161,6 +165,7 @@ impl State {
     pub fn code_changed(&mut self) {
         self.code_version += 1;
         self.internal_kernels.clear();
+        self.signatures.clear();
     }
 
     pub fn runs(&self) -> impl Iterator<Item = &Run> {
@@ -197,7 +202,7 @@ impl State {
     }
 
     /// The next piece of work, from the queues in turn.
-    fn take_work(&mut self) -> Option<(u32, Work)> {
+    fn take_work(&mut self) -> Option<(u32, Task)> {
         if self.is_in_the_past() || self.waits_for_watchpoints() {
             return None;
         }
@@ -222,6 +227,8 @@ impl State {
                 if is_held || run.workers > 0 && !run.is_shared() {
                     continue;
                 }
+                // Watchpoints see the kernel itself, which does again whatever has been done.
+                run.blit.take_if(|_| !self.observers.watchpoints().is_empty());
                 // A dispatch always gets one group, so that a full card cannot keep it from ever
                 // starting.
                 let fits = !saves_waves
@@ -230,6 +237,7 @@ impl State {
                 let has_room = launches
                     && (resident[card] < RESIDENT_WAVES && fits || run.resident_waves() == 0);
                 let work = match &self.phase {
+                    _ if run.blit.is_some() => None,
                     _ if run.shuffle.is_some() => run.take_shuffled(has_room, awaits_debugger),
                     Phase::Free => run.take_next(has_room, workers),
                     Phase::Yielding { .. } => run.take_ready(is_followed),
@@ -240,11 +248,13 @@ impl State {
                         })
                         .or_else(|| has_room.then(|| run.take_fresh(*horizon, workers)).flatten()),
                 };
-                if let Some(work) = work {
+                let is_free = launches && matches!(self.phase, Phase::Free);
+                let piece = run.blit.as_mut().filter(|_| is_free).and_then(blit::Blit::take_piece);
+                if let Some(task) = work.map(Task::Groups).or(piece.map(Task::Piece)) {
                     run.workers += 1;
                     self.busy_workers += 1;
                     self.last_served = id;
-                    return Some((id, work));
+                    return Some((id, task));
                 }
             }
         }

@@ -5,6 +5,7 @@ use wb_sim::{Dispatch, Launch};
 use wb_target::amdgpu::is_runtime_kernel;
 use wb_target::{AddressSpace, GpuEvent, WatchKind};
 
+use super::blit::{self, Blit};
 use super::shuffle::Shuffle;
 use super::{Run, State};
 use crate::Device;
@@ -128,8 +129,18 @@ impl State {
         // runtime's.
         let internal =
             internal && self.debugger.as_ref().is_none_or(|debugger| !debugger.is_library());
+        if !internal && crate::settings::compares_native_code() {
+            super::comparison::report(&dispatch, &device.memory.snapshot());
+        }
         let mut run = Run::new(packet, dispatch, internal);
         self.debugger.iter().for_each(|debugger| debugger.number_run(&mut run));
+        if internal && device.checks.is_none() {
+            let kernel = run.dispatch.kernel_address();
+            let look_up = || blit::signature(device, self.loader_state, kernel);
+            let signature = || self.signatures.entry(kernel).or_insert_with(look_up).clone();
+            run.blit = Blit::of(&run.dispatch, &device.memory.snapshot(), signature);
+            run.parallel = run.blit.is_some();
+        }
         if !internal {
             self.launches += 1;
             if let Some(checks) = &device.checks {

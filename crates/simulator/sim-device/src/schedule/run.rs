@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use wb_sim::{Dispatch, Groups, History, WorkGroup};
 use wb_target::ThreadId;
 
+use super::blit::Blit;
 use super::shuffle::Shuffle;
 use crate::queue::aql::DispatchPacket;
 
@@ -19,6 +20,11 @@ const PATIENCE_WHILE_SLEEPING: Duration = Duration::from_millis(5);
 const LARGEST_BATCH: u64 = 4096;
 
 /// What a worker takes on.
+pub enum Task {
+    Groups(Work),
+    Piece(Blit),
+}
+
 pub enum Work {
     Resident(Box<WorkGroup>),
     /// Groups to start one after another, for as long as each finishes.
@@ -53,6 +59,8 @@ pub struct Run {
     /// A worker takes it for the length of its turn.
     pub history: Option<Box<History>>,
     pub(super) shuffle: Option<Shuffle>,
+    /// What is left to hand out of a copy or a fill that is done in place of the groups.
+    pub(super) blit: Option<Blit>,
     batch: u64,
     /// How many groups should take turns.
     width: usize,
@@ -84,6 +92,7 @@ impl Run {
             is_recorded: false,
             history: None,
             shuffle: None,
+            blit: None,
             batch: 1,
             width: 1,
             last_progress: Instant::now(),
@@ -187,6 +196,15 @@ impl Run {
         self.last_progress = Instant::now();
         self.turns = 0;
         self.sleeps = 0;
+    }
+
+    /// A worker has put down a piece of the blit. After a failure the groups run, and fault.
+    pub fn note_piece(&mut self, has_failed: bool) {
+        self.workers -= 1;
+        self.blit.take_if(|_| has_failed);
+        if self.workers == 0 && self.blit.take_if(|blit| blit.length() == 0).is_some() {
+            self.unstarted.clear();
+        }
     }
 
     pub fn park(&mut self, group: Box<WorkGroup>, slept: bool) {

@@ -17,7 +17,7 @@ use wb_sim::{
 use wb_target::{ResumeMode, WatchId};
 
 use super::shuffle::Shuffle;
-use super::{Phase, State, Work, is_followed, number_waves};
+use super::{Phase, State, Task, Work, is_followed, number_waves};
 use crate::debug::BREAKPOINT_TRAP;
 use crate::{Device, signal};
 
@@ -143,7 +143,7 @@ impl Worker {
         state.end_expired_phase();
         let served =
             !state.paused && matches!(state.phase, Phase::Free) && state.serve_queues(device);
-        let Some((queue, work)) = state.take_work() else {
+        let Some((queue, task)) = state.take_work() else {
             if state.busy_workers == 0 {
                 state.end_gathering();
             }
@@ -157,7 +157,23 @@ impl Worker {
             device.scheduler.work_offered.notify_one();
             device.wake_poller();
         }
-        let (mut turn, rests) = Turn::new(device, state, queue);
+        match task {
+            Task::Groups(work) => self.take_turn(state, queue, work),
+            Task::Piece(piece) => {
+                let outcome = MutexGuard::unlocked(state, || piece.carry_out(&device.memory));
+                let run = state.queues.get_mut(&queue).and_then(|queue| queue.run.as_mut());
+                run.into_iter().for_each(|run| run.note_piece(outcome.is_err()));
+            }
+        }
+        state.busy_workers -= 1;
+        if state.busy_workers == 0 && device.is_interrupted() {
+            device.scheduler.work_put_down.notify_all();
+        }
+        true
+    }
+
+    fn take_turn(&mut self, state: &mut MutexGuard<State>, queue: u32, work: Work) {
+        let (mut turn, rests) = Turn::new(self.device, state, queue);
         let allowed = turn.budget;
         let ending = MutexGuard::unlocked(state, || {
             if rests {
@@ -166,11 +182,6 @@ impl Worker {
             self.run(work, &mut turn)
         });
         self.put_down(state, queue, allowed, turn, ending);
-        state.busy_workers -= 1;
-        if state.busy_workers == 0 && device.is_interrupted() {
-            device.scheduler.work_put_down.notify_all();
-        }
-        true
     }
 
     fn run(&mut self, work: Work, turn: &mut Turn) -> Ending {
