@@ -93,7 +93,7 @@ fn children(visualiser: &dyn Visualiser, cx: &dyn Context) -> Vec<ListedChild> {
                 children.push(ListedChild {
                     name,
                     value: string_value(&error.to_string()),
-                    is_text: true,
+                    is_text: false,
                 });
                 break;
             }

@@ -18,6 +18,7 @@ _BUILT_IN = {
     "filename": ("green", "NORMAL"),
     "function": ("yellow", "NORMAL"),
     "variable": ("cyan", "NORMAL"),
+    "line-number": ("none", "NORMAL"),
     "metadata": ("none", "DIM"),
     "title": ("none", "BOLD"),
 }

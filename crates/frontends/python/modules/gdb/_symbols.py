@@ -258,16 +258,16 @@ class Symtab(_OfObjfile):
     def source_lines(self, first: int = 1, last: int = 0, unstyled: bool = False) -> tuple[str, ...] | None:
         """Each with its newline, and never coloured. A `last` of 0 is the end of the file."""
         if first < 1:
-            raise ValueError(f"Invalid value {first} for 'first'.  Minimum value is 1.")
+            raise ValueError(f"Invalid value {first} for first line number, minimum value is 1.")
         if last < 0:
-            raise ValueError(f"Invalid value {last} for 'last'.  Minimum value is 0.")
+            raise ValueError(f"Invalid value {last} for last line number.")
         if 0 < last < first:
             raise ValueError(f"First line {first} is after the last line {last}.")
         lines = _wavebreak.source_lines(self._valid_handle())
         if lines is None:
             return None
         if first > len(lines):
-            raise ValueError(f"Line {first} out of range, file has {len(lines)} lines.")
+            raise ValueError(f"Line number {first} out of range, file has {len(lines)} lines.")
         return tuple(line + "\n" for line in lines[first - 1 : last or None])
 
     def static_block(self) -> Block:
