@@ -378,7 +378,8 @@ fn a_signal_that_the_launcher_passes_on_reaches_the_rank() {
 #[test]
 fn a_launcher_that_starts_the_ranks_again_is_ended() {
     let launcher = "sh -c 'export RANK=0 WORLD_SIZE=1; \"$@\"; \"$@\"' sh";
-    let (_, printed) = batch(&["--launcher", launcher, "-ex", "run", &tasks()]);
+    let address = "set parallel address 127.0.0.1";
+    let (_, printed) = batch(&["--launcher", launcher, "-ex", address, "-ex", "run", &tasks()]);
     assert_lines(
         &printed,
         &["[0] rank 0 took 40 steps", "warning: The launcher's restart of the ranks is not ..."],
@@ -396,4 +397,19 @@ fn what_cannot_lead_a_job_is_refused_with_advice() {
         assert_lines(&printed, &[&format!("wavebreak: {advice}")]);
         assert!(!is_well);
     }
+}
+
+#[test]
+fn a_script_hears_what_happened_during_a_shell_command() {
+    let launcher = plain_launcher(2);
+    let program = tasks();
+    let mut arguments = vec!["--launcher", &launcher, &program];
+    let script = ["set parallel patience unlimited", "start", "rank apply 1 continue &"];
+    let script = script.into_iter().chain(["shell sleep 1", "info ranks", "continue"]);
+    arguments.extend(script.flat_map(|command| ["-ex", command]));
+    eventually("the rank's end was listed", || {
+        let (_, printed) = batch(&arguments);
+        assert_lines(&printed, &["[0] rank 0 took 40 steps"]);
+        find_line(&printed, "* [1] ... exited normally").is_some()
+    });
 }

@@ -25,7 +25,7 @@ impl Groups {
     /// The launcher takes the agent for the rank.
     pub fn pass_on_signals(&self) -> std::io::Result<()> {
         // Slurm signals every process of a step itself.
-        if Placement::own().is_some_and(Placement::is_slurms) {
+        if Placement::is_slurms_task(|name| std::env::var(name).ok()) {
             return Ok(());
         }
         let groups = self.clone();

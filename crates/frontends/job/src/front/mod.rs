@@ -189,6 +189,8 @@ impl Companion for Front {
     }
 
     fn execute(&self, debugger: &mut Debugger, command: CommandId, arguments: &str) -> Result {
+        // A script has not waited at a prompt, where news is taken.
+        self.serve(debugger);
         let result = self.route(debugger, command, arguments);
         self.settle(debugger);
         result

@@ -10,6 +10,7 @@ use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, socket
 use std::io::{self, Write};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream, ToSocketAddrs};
 use std::os::fd::OwnedFd;
+use std::os::unix::process::parent_id;
 use std::str::FromStr;
 use std::time::{Duration, Instant};
 
@@ -82,13 +83,15 @@ impl Route {
     }
 
     pub fn call_front_end(&self, secret: &Secret) -> io::Result<Link> {
+        let agent = parent_id();
         if let Ok(wire) = self.connect(Endpoint::FrontEnd) {
             return call(wire, secret, PATIENCE);
         }
         writeln!(io::stderr(), "{CALL_FROM_AFAR}")?;
         let deadline = Instant::now() + PATIENCE;
         let mut failures = Vec::new();
-        while Instant::now() < deadline && !self.addresses.is_empty() {
+        // Once the launcher has ended the agent that started us, there is no job to join.
+        while Instant::now() < deadline && !self.addresses.is_empty() && parent_id() == agent {
             failures.clear();
             for address in &self.addresses {
                 let link = TcpStream::connect_timeout(address, PATIENCE_PER_ADDRESS)
