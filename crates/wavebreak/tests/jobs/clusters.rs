@@ -71,7 +71,7 @@ fn ranks_on_other_hosts_are_found_by_hydras_proxies() {
     on_cluster(|cluster| {
         cluster.start_ssh();
         let ring = Mpi::Hydra.compile("ring.c");
-        let hydra = format!("{OVER_TCP} env -u HYDRA_IFACE mpiexec.hydra -hosts head:1,node1:2");
+        let hydra = format!("{OVER_TCP} env -u HYDRA_IFACE mpiexec.hydra -hosts node1:1,node2:2");
         let mut job = Background::start(&format!("{hydra} -np 3 {ring} hang"));
         explain_and_release(&[], &["--job", &job.pid()], &mut job);
     });
