@@ -483,8 +483,11 @@ unsafe fn update_lanes(
     let Access { kind: Kind::Atomic(atomic), bytes, .. } = access_of(op) else { return None };
     let bytes = usize::from(bytes);
     let offsets = offsets.as_flattened();
-    if lanes_of(registers.exec())
-        .any(|lane| (base.addr() + offsets[lane] as usize) & (bytes - 1) != 0)
+    let exec = registers.exec();
+    let is_misaligned = |offset: u32| (base.addr() + offset as usize) & (bytes - 1) != 0;
+    let all_offsets = offsets.iter().fold(0, |all, offset| all | offset);
+    if (is_misaligned(0) || is_misaligned(all_offsets))
+        && lanes_of(exec).any(|lane| is_misaligned(offsets[lane]))
     {
         return None;
     }
