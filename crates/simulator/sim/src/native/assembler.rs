@@ -67,6 +67,7 @@ impl Avx {
     /// The destination is the addend.
     pub const MULTIPLY_ADD: Avx = Avx(2, 1, 0xb8);
     pub const SIGNS: Avx = Avx(1, 0, 0x50);
+    pub const TEST: Avx = Avx(2, 1, 0x17);
     /// Each of these is followed by a byte.
     pub const FLOAT_COMPARE: Avx = Avx(1, 0, 0xc2);
     pub const SHUFFLE: Avx = Avx(1, 1, 0x70);

@@ -146,7 +146,7 @@ impl Translator<'_> {
     }
 
     fn load(&mut self, layout: &Layout, skipped: u32) -> Value {
-        let is_uniform = layout.offsets == [0; 64];
+        let is_uniform = layout.offsets == [layout.offsets[0]; 64];
         let value = if is_uniform { self.new_scalar() } else { self.take_row().1 };
         let offsets =
             layout.offsets[..self.lanes()].iter().map(|offset| offset + skipped).collect();
@@ -179,7 +179,11 @@ impl Translator<'_> {
             self.premise_no_wrap(&low, premises)?;
         }
         let scalar = [2, 3].map(|index| self.scalar(op.sources[index]));
-        let immediate = [op.immediate as u32, (op.immediate >> 32) as u32].map(Value::Constant);
+        // A kernel's arguments are reached from their start, so that their loads share an address.
+        let is_argument = access.is_scalar && op.immediate < 128 && op.immediate.is_multiple_of(4);
+        let skipped = if is_argument { op.immediate as u32 } else { 0 };
+        let immediate =
+            [op.immediate as u32 - skipped, (op.immediate >> 32) as u32].map(Value::Constant);
         let [vector, scalar, immediate] =
             [[low.base, high.base], scalar, immediate].map(|it| Split::term(&self.graph, it));
         let mut lowest = vector.plus_with_carry(scalar).0.plus_with_carry(immediate).0.dwords();
@@ -200,8 +204,8 @@ impl Translator<'_> {
         }
         Some(Layout {
             lowest,
-            offsets: low.offsets,
-            bytes: low.span() + u32::from(access.bytes),
+            offsets: low.offsets.map(|offset| offset + skipped),
+            bytes: skipped + low.span() + u32::from(access.bytes),
             is_local,
         })
     }

@@ -118,7 +118,7 @@ impl<'a> Emitter<'a> {
                 self.code.land(is_within);
                 // The next waves will most likely go on from here, too slowly for the processor to
                 // foresee it.
-                for line in 0..span.bytes.min(1024) / 64 {
+                for line in 0..span.bytes.min(1024) / 128 * 2 {
                     self.code.prefetch(MEMORY.plus(2048 + 64 * line));
                 }
                 Some((is_refused, *exit))
@@ -145,6 +145,20 @@ impl<'a> Emitter<'a> {
                 self.code.compare(value, constant);
                 let failure = if is_equal { Condition::NotEqual } else { Condition::Equal };
                 Some((self.code.jump_if(failure), exit))
+            }
+            Step::GuardShape { value, shape, exit } => {
+                let row = self.force(*value);
+                let base = self.dword(shape.base);
+                let parts = shape.offsets[..self.plan.graph.lanes].as_chunks().0;
+                self.code.avx(Avx::BROADCAST, 0, 0, base);
+                self.code.avx(Avx::XOR, 1, 1, Operand::Register(1));
+                for (at, &part) in (0..).step_by(32).zip(parts) {
+                    self.code.avx(Avx::ADD, 2, 0, Operand::Constants(part));
+                    self.code.avx(Avx::XOR, 2, 2, Operand::Memory(row.plus(at)));
+                    self.code.avx(Avx::OR, 1, 1, Operand::Register(2));
+                }
+                self.code.avx(Avx::TEST, 1, 0, Operand::Register(1));
+                Some((self.code.jump_if(Condition::NotEqual), *exit))
             }
             Step::Call { arguments, callee, results, exit } => {
                 let mut stores = Vec::new();
@@ -298,13 +312,6 @@ impl<'a> Emitter<'a> {
                 };
                 let offsets: Vec<u32> = (0..lanes).map(offset).collect();
                 load_row(&mut self.code, address, items, &offsets, 256 * u32::from(count));
-            }
-            Node::Offsets(number) => {
-                let offsets = &self.plan.graph.offsets[number as usize][..self.plan.graph.lanes];
-                for (at, &part) in (0..).step_by(32).zip(offsets.as_chunks().0) {
-                    self.code.avx(Avx::LOAD, 0, 0, Operand::Constants(part));
-                    self.code.avx(Avx::STORE, 0, 0, Operand::Memory(address.plus(at)));
-                }
             }
             Node::WithLane(..) => {
                 let mut dwords = Vec::new();

@@ -86,8 +86,6 @@ pub enum Node {
     ProducedRow(u32),
     /// The scalar with this number, of those that calls gave.
     ProducedScalar(u32),
-    /// The row of constants with this number in [`Graph::offsets`].
-    Offsets(u32),
     Binary(Primitive, [Value; 2]),
     MultiplyAdd([Value; 3]),
     /// A flag, what is chosen where it is set, and what elsewhere.
@@ -108,9 +106,7 @@ pub enum Node {
 impl Node {
     pub fn operands(&self) -> &[Value] {
         match self {
-            Node::Input(_) | Node::ProducedRow(_) | Node::ProducedScalar(_) | Node::Offsets(_) => {
-                &[]
-            }
+            Node::Input(_) | Node::ProducedRow(_) | Node::ProducedScalar(_) => &[],
             Node::Binary(_, pair) | Node::Spread(pair) | Node::WithLane(pair, _) => pair,
             Node::MultiplyAdd(three) | Node::Select(three) => three,
             Node::Mask(one) | Node::Half(one, _) | Node::Column(one, ..) | Node::Lane(one, _) => {
@@ -134,13 +130,12 @@ struct Entry {
 pub struct Graph {
     entries: Vec<Entry>,
     numbers: Table<Node, u32>,
-    pub offsets: Vec<[u32; 64]>,
     pub lanes: usize,
 }
 
 impl Graph {
     pub fn new(lanes: usize) -> Graph {
-        Graph { entries: Vec::new(), numbers: Table::default(), offsets: Vec::new(), lanes }
+        Graph { entries: Vec::new(), numbers: Table::default(), lanes }
     }
 
     pub fn size(&self) -> usize {
@@ -173,11 +168,7 @@ impl Graph {
         }
         let varies = match node {
             Node::Input(place) => !matches!(place, Place::Scalar(_)),
-            Node::ProducedRow(_)
-            | Node::Offsets(_)
-            | Node::Column(..)
-            | Node::Spread(_)
-            | Node::WithLane(..) => true,
+            Node::ProducedRow(_) | Node::Column(..) | Node::Spread(_) | Node::WithLane(..) => true,
             _ => node.is_lanewise() && node.operands().iter().any(|&it| self.varies(it)),
         };
         let is_flag = match node {
@@ -316,17 +307,6 @@ impl Graph {
         let Node::Half(mask, 0) = self.node(low)? else { return None };
         let Node::Mask(flag) = self.node(mask)? else { return None };
         (self.lanes == 32 || self.node(high) == Some(Node::Half(mask, 1))).then_some(flag)
-    }
-
-    pub fn offsets_row(&mut self, offsets: [u32; 64]) -> Value {
-        if offsets == [0; 64] {
-            return ZERO;
-        }
-        let number = self.offsets.iter().position(|known| *known == offsets).unwrap_or_else(|| {
-            self.offsets.push(offsets);
-            self.offsets.len() - 1
-        });
-        self.add(Node::Offsets(number as u32))
     }
 
     pub fn lane(&mut self, mut row: Value, lane: u8) -> Value {

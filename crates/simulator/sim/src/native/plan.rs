@@ -6,6 +6,7 @@
 use super::frame::{Callee, Span};
 use super::graph::{Graph, Node, Place, Value};
 use super::record::Position;
+use super::shapes::Shape;
 use super::table::Table;
 
 /// The lowest address of an access, and how far it goes.
@@ -23,6 +24,8 @@ pub enum Step {
     Store(Vec<Value>),
     /// Takes the exit unless a uniform value is this constant, or with `is_equal` false, if it is.
     Guard { value: Value, constant: u32, is_equal: bool, exit: usize },
+    /// Takes the exit unless each lane of a value has this shape.
+    GuardShape { value: Value, shape: Box<Shape>, exit: usize },
     /// Fills places of the frame's registers, calls, and names the scalars that come back.
     Call {
         arguments: Vec<(Place, Value)>,

@@ -4,6 +4,7 @@
 //! only that operand needs a guard, and the arithmetic is done once for the whole wave.
 
 use super::graph::{Node, ONES, Primitive, Value, ZERO};
+use super::plan::{Sequel, Step};
 use super::translate::Translator;
 
 /// A value in each lane of the recorded wave.
@@ -34,6 +35,8 @@ impl Shape {
 /// What a shape counts on.
 pub enum Premise {
     Zero(Value),
+    /// A shape that only a look at each lane shows.
+    Seen(Value, Box<Shape>),
     /// A shape that others need not work out again.
     Known(Value, Box<Shape>),
 }
@@ -60,9 +63,6 @@ impl Translator<'_> {
             let operand = |index: usize| operands[index][lane];
             sample[lane] = match node {
                 Node::Input(place) => return self.recording.initial(place),
-                Node::Offsets(number) => {
-                    return Some(self.graph.get_mut().offsets[number as usize]);
-                }
                 Node::Binary(primitive, _) => primitive.fold(operand(0), operand(1))?,
                 Node::Select(_) => operand(if operand(0) != 0 { 1 } else { 2 }),
                 Node::Spread(_) => (operand(lane / 32) >> (lane % 32) & 1).wrapping_neg(),
@@ -86,6 +86,10 @@ impl Translator<'_> {
                 Premise::Zero(value) => {
                     let all = self.full_exec();
                     self.guard_zero_in(value, all);
+                }
+                Premise::Seen(value, shape) => {
+                    let exit = self.exit(Sequel::Anchor);
+                    self.steps.push(Step::GuardShape { value, shape, exit });
                 }
                 Premise::Known(value, shape) => _ = self.shapes.insert(value, *shape),
             }
@@ -129,12 +133,8 @@ impl Translator<'_> {
             Some(shape) if shape.offsets == offsets => shape.base,
             _ => {
                 premises.truncate(before);
-                let graph = self.graph.get_mut();
-                let base = graph.lane(value, first as u8);
-                let row = graph.offsets_row(offsets);
-                let expected = graph.binary(Primitive::Add, row, base);
-                let difference = graph.binary(Primitive::Xor, value, expected);
-                self.premise(difference, premises)?;
+                let base = self.graph.get_mut().lane(value, first as u8);
+                premises.push(Premise::Seen(value, Box::new(Shape { base, offsets })));
                 base
             }
         };
