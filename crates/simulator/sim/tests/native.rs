@@ -5,8 +5,8 @@ mod rig;
 
 use rig::{CODE, DATA, DESCRIPTOR, Random, Rig, assemble_for};
 use wb_sim::{
-    Arch, Dispatch, Environment, Event, Executor, Groups, History, Outcome, SimdLevel, Translation,
-    WorkGroup,
+    Arch, Dispatch, Environment, Event, Executor, Groups, History, Launch, Outcome, SimdLevel,
+    Translation, WorkGroup,
 };
 use wb_target::amdgpu::{EXEC, PC, STATUS, VCC, sgpr, vgpr};
 use wb_target::{
@@ -459,4 +459,34 @@ fn native_code_faults_on_memory_that_has_been_unmapped_since_it_last_ran() {
     rig.group.reset(&rig.dispatch, 0);
     let Outcome::Event { wave: 2, event: Event::Fault(fault) } = rig.run() else { panic!() };
     assert_eq!(fault.lanes, 1 << 22);
+}
+
+#[test]
+fn a_condition_stops_its_one_group_wherever_that_is_in_the_grid() {
+    const GROUPS: [u32; 3] = [150, 2, 1];
+    let source = "v_mov_b32 v1, v0\nv_mov_b32 v2, v0\ns_endpgm";
+    for wanted in [0, 1, 63, 64, 65, 127, 128, 149] {
+        let executor = Executor::with_translation(SimdLevel::best(), Translation::Always);
+        let mut rig = Rig::new(Arch::Gfx90a, 128, source).with_executor(executor);
+        let grid_size = [128 * GROUPS[0], GROUPS[1], 1];
+        let launch = Launch { grid_size, ..rig.dispatch.launch().clone() };
+        let dispatch = Dispatch::new(Arch::Gfx90a, &rig.memory, launch).unwrap();
+        let is = |axis: u8, value: u64| {
+            let index = Box::new(Condition::Builtin(Builtin::BlockIndex, axis));
+            Box::new(Condition::Binary(
+                BinaryOp::Equal,
+                index,
+                Box::new(Condition::Constant(value)),
+            ))
+        };
+        let condition = Some(Condition::Binary(BinaryOp::And, is(0, wanted), is(1, 1)));
+        rig.observers
+            .set_breakpoint(rig.addresses[1], &[Trigger { condition, ..Trigger::default() }]);
+        let stops = |&index: &u64| {
+            rig.group.reset(&dispatch, index);
+            rig.run() != Outcome::Finished
+        };
+        let stopped: Vec<u64> = (0..dispatch.group_count()).filter(stops).collect();
+        assert_eq!(stopped, [u64::from(GROUPS[0]) + wanted]);
+    }
 }
