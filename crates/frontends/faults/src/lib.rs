@@ -96,29 +96,17 @@ fn calls_at(stack: &[u64], program: &Program) -> Vec<Call> {
     }
     let mut calls = Vec::new();
     for address in addresses {
-        let is_known = |position: &SourcePosition| position.line > 0;
-        let mut position = program.line_at(address).map(|line| line.position()).filter(is_known);
-        let functions = program.functions_at(address);
         let library = program.module_at(address).and_then(file_of);
-        if functions.is_empty() {
-            calls.push(Call {
-                function: None,
-                address,
-                position: position.take(),
-                library: library.clone(),
-            });
-        }
-        for function in functions {
-            let name = function.name();
-            if name == "_start" && !calls.is_empty() {
+        for (function, position) in program.calls_at(address) {
+            let function = function.map(|function| function.name());
+            let is_main = function.as_deref() == Some("main");
+            if function.as_deref() == Some("_start") && !calls.is_empty() {
                 return calls;
             }
-            let is_main = name == "main";
-            calls.push(Call { function: Some(name), address, position, library: library.clone() });
+            calls.push(Call { function, address, position, library: library.clone() });
             if is_main {
                 return calls;
             }
-            position = function.call_site().filter(is_known);
         }
     }
     calls

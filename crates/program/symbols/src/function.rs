@@ -490,6 +490,22 @@ impl LoadedModule {
 }
 
 impl Program {
+    /// What a backtrace would show for one address: each of [`Self::functions_at`], or one unknown
+    /// function, with the line that it has come to.
+    pub fn calls_at(&self, address: u64) -> Vec<(Option<Function>, Option<SourcePosition>)> {
+        let is_known = |position: &SourcePosition| position.line > 0;
+        let mut position = self.line_at(address).map(|line| line.position());
+        let mut calls = Vec::new();
+        for function in self.functions_at(address) {
+            let own = std::mem::replace(&mut position, function.call_site());
+            calls.push((Some(function), own.filter(is_known)));
+        }
+        if calls.is_empty() {
+            calls.push((None, position.filter(is_known)));
+        }
+        calls
+    }
+
     /// The inlined instances around an address, innermost first, and then the function that they
     /// are in.
     pub fn functions_at(&self, address: u64) -> Vec<Function> {
