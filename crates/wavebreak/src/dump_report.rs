@@ -5,19 +5,24 @@ use crate::rank_cores;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::Write;
+use std::os::linux::net::SocketAddrExt;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::net::{SocketAddr, UnixListener};
 use std::path::Path;
 use std::process::ExitCode;
 
+use rustix::process::{Pid, Signal, kill_process};
 use wb_commands::{Debugger, Error, Result};
 use wb_engine::LaunchedKernel;
-
+use wb_session::{Attached, OpenedCore};
 use wb_sys::files::{NewFile, Readers};
 
 use crate::fault_report::CORE_VARIABLE;
 
 pub const ARGUMENT: &str = "--report-gpu-dump";
 const ENABLE: &str = "CUDA_ENABLE_COREDUMP_ON_EXCEPTION";
+const UNDUMPED: &str = "a kernel has faulted, but NVIDIA's driver has left no whole dump. A run without \
+                        --core asks less of it, and `wavebreak --args PROGRAM...` needs no dump.";
 
 /// Has the driver call us, unless the user has asked it for dumps of their own.
 pub fn arrange(environment: &mut BTreeMap<OsString, OsString>) -> std::io::Result<()> {
@@ -39,6 +44,7 @@ pub fn arrange(environment: &mut BTreeMap<OsString, OsString>) -> std::io::Resul
         ("CUDA_COREDUMP_FILE", OsString::from_vec(command.concat())),
         ("CUDA_COREDUMP_GENERATION_FLAGS", flags.into()),
         ("CUDA_COREDUMP_SHOW_PROGRESS", "0".into()),
+        ("WAVEBREAK_AWAIT_DUMPS", "1".into()),
     ];
     environment.extend(variables.map(|(name, value)| (name.into(), value)));
     Ok(())
@@ -46,14 +52,20 @@ pub fn arrange(environment: &mut BTreeMap<OsString, OsString>) -> std::io::Resul
 
 pub fn main(arguments: &[OsString]) -> ExitCode {
     let pid = arguments.first().and_then(|word| word.to_str()?.parse().ok());
+    // A program that is about to end waits while this is open.
+    let name = pid.map(|pid| format!("{}{pid}", wb_launch_notes::format::DUMP_READER));
+    let _reading = name.map(|name| UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?));
     crate::fault_report::with_quiet_debugger("nvidia", move |debugger| {
         let rank = pid.and_then(rank_cores::rank_of);
         let _saving = rank_cores::Saving::begin(rank);
         let mut dump = tempfile::NamedTempFile::new()?;
         std::io::copy(&mut std::io::stdin(), &mut dump)?;
-        report(debugger, dump.path(), rank)?;
-        let wave = debugger.thread().map(|thread| thread.key);
-        let kernel = wave.and_then(|wave| debugger.session.engine().launched_kernel(wave));
+        let kernel = report(debugger, dump.path(), rank).inspect_err(|_| {
+            complain!("{UNDUMPED}");
+            // The driver does so only after a whole dump.
+            let program = pid.and_then(|pid: u32| Pid::from_raw(pid.cast_signed()));
+            _ = program.map(|program| kill_process(program, Signal::ABORT));
+        })?;
         if let (Some(pid), Some(kernel)) = (pid, kernel)
             && let Err(error) = report_launch(pid, kernel)
         {
@@ -69,17 +81,32 @@ pub fn main(arguments: &[OsString]) -> ExitCode {
     })
 }
 
-fn report(debugger: &mut Debugger, dump: &Path, rank: Option<u32>) -> Result {
-    let (mut text, opened) = debugger.capture(|debugger| debugger.open_core(dump));
-    opened?;
+/// Gives the kernel that faulted.
+fn report(
+    debugger: &mut Debugger,
+    dump: &Path,
+    rank: Option<u32>,
+) -> Result<Option<LaunchedKernel>> {
+    let file = debugger.session.read_core(dump)?;
+    let opened = debugger.session.open_core(file)?;
+    let (mut text, _) = debugger.capture(|debugger| {
+        debugger.show_events();
+        Ok(())
+    });
     if let Some(rank) = rank {
         text.insert_str(0, &format!("In rank {rank}:\n"));
     }
-    if debugger.thread().is_some() {
+    // Otherwise the wave has ended, and the selected one has no part in it.
+    let has_wave = matches!(opened, OpenedCore::Dump(Attached::Faulted));
+    if has_wave {
         text += &debugger.capture(Debugger::show_whole_backtrace).0;
     }
     _ = std::io::stderr().write_all(wb_commands::style::plain(&text).as_bytes());
-    Ok(())
+    let engine = debugger.session.engine();
+    Ok(match debugger.thread().filter(|_| has_wave) {
+        Some(wave) => engine.launched_kernel(wave.key),
+        None => engine.kernel_of_ended_fault(debugger.session.selection().inferior),
+    })
 }
 
 /// A dump has nothing of the host, so this looks in the program, which waits for us to end.

@@ -7,8 +7,14 @@ import torch
 
 net = torch.nn.Linear(512, 512).cuda()
 batch = torch.ones(512, 512, device="cuda")
-first = net(batch).square().mean().item()
+
+
+def squares():
+    return net(batch).square()
+
+
+first = squares().mean().item()
 print("ready", flush=True)
 while not os.path.exists(sys.argv[1]):
-    assert net(batch).square().mean().item() == first
-assert net(batch).square().mean().item() == first
+    assert squares().mean().item() == first
+assert squares().mean().item() == first

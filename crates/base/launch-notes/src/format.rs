@@ -100,3 +100,6 @@ pub fn hash_of(symbol: &[u8]) -> u64 {
     let words = words.iter().map(|&word| u64::from_le_bytes(word));
     words.chain(rest.iter().map(|&byte| byte.into())).fold(0, mix)
 }
+
+/// With a process's id, the abstract socket of whoever is reading the dump of its kernel's fault.
+pub const DUMP_READER: &str = "wavebreak-dump-reader-";

@@ -39,6 +39,8 @@ pub(crate) struct GpuSide {
     /// number for each of its waves when it is first seen, so that a wave's number does not depend
     /// on which others have been.
     numbers: HashMap<u64, (u64, u64)>,
+    /// Where a wave faulted that had ended by the time that this was seen.
+    pub ended_fault_pc: Option<u64>,
     pub is_recording: bool,
     pub present: Option<crate::reverse::Present>,
     pub precise_memory: bool,
@@ -58,6 +60,7 @@ impl GpuSide {
             quiet: false,
             keeps_watched_values: false,
             numbers,
+            ended_fault_pc: None,
             is_recording: false,
             present: None,
             precise_memory: false,
@@ -344,6 +347,9 @@ impl Engine {
         pc: Option<u64>,
         what: &str,
     ) {
+        if let Some(gpu) = self.gpu_mut(id) {
+            gpu.ended_fault_pc = pc;
+        }
         let Ok(inferior) = self.inferior(id) else { return };
         let function = pc.and_then(|pc| inferior.code_name(pc)).map(|name| format!(" in {name}"));
         let line = pc

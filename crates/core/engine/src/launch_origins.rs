@@ -50,22 +50,12 @@ struct NamedFrame {
 fn native_frames(address: u64, program: &Program) -> Vec<NamedFrame> {
     let within = address.wrapping_sub(1);
     let module = program.module_at(within).map(|loaded| loaded.module.name().to_owned());
-    let mut position = program.line_at(within).map(|line| line.position());
-    let mut functions: Vec<_> = program.functions_at(within).into_iter().map(Some).collect();
-    if functions.is_empty() {
-        functions.push(None);
-    }
-    let frame = |function: Option<Function>| {
-        let call_site = function.as_ref().and_then(Function::call_site);
-        let position = CodePosition {
-            address,
-            function: function.as_ref().map(Function::name),
-            position: std::mem::replace(&mut position, call_site).filter(|it| it.line > 0),
-            module: module.clone(),
-        };
+    let frame = |(function, position): (Option<Function>, _)| {
+        let name = function.as_ref().map(Function::name);
+        let position = CodePosition { address, function: name, position, module: module.clone() };
         NamedFrame { position, function, is_native: true }
     };
-    functions.into_iter().map(frame).collect()
+    program.calls_at(within).into_iter().map(frame).collect()
 }
 
 fn named_frames(frame: &NotedFrame, view: &View) -> Vec<NamedFrame> {
@@ -175,19 +165,22 @@ impl Engine {
     /// For a signal that a thread has stopped with. A host thread stands in for a wave that has
     /// ended.
     pub fn launch_origins_of_signal(&self, key: ThreadKey, fault: Option<&Fault>) -> LaunchOrigins {
-        let Some(Problem::OfEndedWave { pc, .. }) = fault.map(|fault| &fault.problem) else {
+        if !fault.is_some_and(|fault| matches!(fault.problem, Problem::OfEndedWave { .. })) {
             return self.launch_origins(key);
-        };
-        let kernel = || {
-            let program = &self.inferior(key.inferior).ok()?.program;
-            let entry = program.outer_function_at((*pc)?).filter(Function::is_kernel)?.entry();
-            Some(LaunchedKernel(Kernel {
-                symbol: symbol_at(program, entry)?,
-                may_have_ended: true,
-                ..Kernel::default()
-            }))
-        };
+        }
+        let kernel = || self.kernel_of_ended_fault(key.inferior);
         self.noted_origins(key.inferior, kernel, || None).unwrap_or_default()
+    }
+
+    pub fn kernel_of_ended_fault(&self, id: InferiorId) -> Option<LaunchedKernel> {
+        let pc = self.process(id).ok()?.gpu.as_ref()?.ended_fault_pc?;
+        let program = &self.inferior(id).ok()?.program;
+        let entry = program.outer_function_at(pc).filter(Function::is_kernel)?.entry();
+        Some(LaunchedKernel(Kernel {
+            symbol: symbol_at(program, entry)?,
+            may_have_ended: true,
+            ..Kernel::default()
+        }))
     }
 
     fn noted_origins(
@@ -244,7 +237,7 @@ impl Engine {
 
 impl LaunchOrigin {
     /// Calls from one line may come by different ways through the runtime or the interpreter.
-    fn reads_as(&self, other: &Self) -> bool {
+    pub(crate) fn reads_as(&self, other: &Self) -> bool {
         let place = |frame: &CodePosition| (frame.function.clone(), frame.position.clone());
         self.thread == other.thread
             && self.frames.iter().map(place).eq(other.frames.iter().map(place))

@@ -3,6 +3,8 @@
 use crate::scripted::{debug, trial};
 use crate::support::compile::{compile, marked_line};
 use libtest_mimic::Trial;
+use std::io::{Seek, Write};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -159,9 +161,46 @@ fn run_says_where_a_kernel_faulted() {
     assert_has(&debug(&["print total".into()], &arguments), &["$1 = 41"]);
 }
 
+fn run_names_the_launch_of_a_wave_that_has_ended() {
+    let program = compile("cuda/unannounced.cu", &["-O2", "CC=nvcc"]);
+    let run = |what| {
+        Command::new(crate::support::debugger())
+            .arg("run")
+            .arg(&program)
+            .arg(what)
+            .output()
+            .unwrap()
+    };
+    for what in ["exit", "reset", "sleep"] {
+        let output = run(what);
+        assert_eq!(output.status.signal(), Some(libc::SIGABRT), "{what}: {output:?}");
+        let text = String::from_utf8(output.stderr).unwrap();
+        assert_has(&text, &["by a wave that has since ended", "Launched by thread 1", "#0  main"]);
+    }
+    assert_eq!(run("fine").stdout, b"status 0, first 1\n");
+}
+
+/// The driver would let it go on.
+fn a_program_whose_dump_is_cut_short_is_aborted() {
+    let mut program = Command::new("sleep").arg("60").spawn().unwrap();
+    let mut start = tempfile::tempfile().unwrap();
+    start.write_all(&unpacked(KINDS[0][0])[..4096]).unwrap();
+    start.rewind().unwrap();
+    let mut report = Command::new(crate::support::debugger());
+    report.args(["--report-gpu-dump", &program.id().to_string()]).stdin(start);
+    let text = String::from_utf8(report.output().unwrap().stderr).unwrap();
+    assert_has(&text, &["a kernel has faulted", "the dump is truncated"]);
+    assert_eq!(program.wait().unwrap().signal(), Some(libc::SIGABRT));
+}
+
 pub fn trials_on_card(record: bool) -> Vec<Trial> {
     let made = KINDS.map(|kind| trial(&format!("dump {}", kind[0]), move || make(kind, record)));
-    made.into_iter().chain([trial("run with a dump", run_says_where_a_kernel_faulted)]).collect()
+    made.into_iter()
+        .chain([
+            trial("run with a dump", run_says_where_a_kernel_faulted),
+            trial("run with an ended wave", run_names_the_launch_of_a_wave_that_has_ended),
+        ])
+        .collect()
 }
 
 pub fn trials() -> Vec<Trial> {
@@ -169,6 +208,9 @@ pub fn trials() -> Vec<Trial> {
         KINDS.map(|[name, ..]| trial(&format!("dump {name}"), || check(name, &unpacked(name))));
     opened
         .into_iter()
-        .chain([trial("damaged dumps", a_damaged_dump_opens_as_far_as_it_goes)])
+        .chain([
+            trial("damaged dumps", a_damaged_dump_opens_as_far_as_it_goes),
+            trial("dump cut short", a_program_whose_dump_is_cut_short_is_aborted),
+        ])
         .collect()
 }

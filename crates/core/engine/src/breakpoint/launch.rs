@@ -6,9 +6,7 @@
 
 use super::{Caught, Hits, KernelLaunch};
 use crate::location::Found;
-use crate::{
-    CodePosition, Engine, Inferior, InferiorId, LaunchOrigin, LaunchThread, Selection, ThreadKey,
-};
+use crate::{CodePosition, Engine, Inferior, LaunchOrigin, LaunchThread, Selection, ThreadKey};
 use std::collections::{BTreeMap, VecDeque};
 use wb_arch::{HOST, RUNTIMES};
 use wb_symbols::{Frame, Function};
@@ -38,6 +36,36 @@ pub(crate) struct Launches {
     calls: VecDeque<LaunchCall>,
     /// The dispatch that each catchpoint last saw, and where that came from.
     last: BTreeMap<u32, (u64, Option<LaunchOrigin>)>,
+}
+
+impl Launches {
+    fn take_by_packet(&mut self, kernel: &str, queue: u64, packet: u64) -> Option<LaunchOrigin> {
+        let fits = |call: &LaunchCall| {
+            call.kernel.as_ref().is_none_or(|name| name == kernel)
+                && call.packets.get(&queue).is_none_or(|&before| before <= packet)
+        };
+        // A call has written its packet before the next is made, so of those made before the packet
+        // it is the last.
+        let index = self.calls.iter().rposition(fits)?;
+        if self.calls[index].is_graph {
+            return Some(self.calls[index].origin.clone());
+        }
+        self.calls.remove(index).map(|call| call.origin)
+    }
+
+    /// Order alone proves nothing: a kernel may have been launched before the catchpoint was set,
+    /// or by a library whose calls are not seen. `later` launches of it are still waiting.
+    fn take_by_name(&mut self, kernel: &str, later: usize) -> Option<LaunchOrigin> {
+        let fits = |call: &LaunchCall| call.kernel.as_deref() == Some(kernel);
+        let calls: Vec<_> = self.calls.iter().filter(|call| fits(call)).collect();
+        let first = &calls.first().filter(|_| calls.len() > later)?.origin;
+        if !calls.iter().all(|call| call.origin.reads_as(first)) {
+            // Streams overtake each other, so it is not known which are left either.
+            self.calls.retain(|call| !fits(call));
+            return None;
+        }
+        self.calls.remove(self.calls.iter().position(fits)?).map(|call| call.origin)
+    }
 }
 
 fn bare_name(name: &str) -> String {
@@ -186,35 +214,22 @@ impl Engine {
 
     fn take_launch_origin(
         &mut self,
-        id: InferiorId,
+        wave: ThreadKey,
         place: WavePlace,
         kernel: &str,
     ) -> Option<LaunchOrigin> {
-        let gpu = self.inferior(id).ok()?.gpu()?;
+        let gpu = self.inferior(wave.inferior).ok()?.gpu()?;
         let dispatch =
             gpu.dispatches().ok()?.into_iter().find(|dispatch| dispatch.id == place.dispatch)?;
         let counts_packets =
             gpu.queues().ok()?.iter().any(|it| it.id == dispatch.queue && it.indices.is_some());
-        let calls = &mut self.process_mut(id).ok()?.launches.calls;
         let kernel = bare_name(kernel);
-        let fits = |call: &LaunchCall| {
-            call.kernel.as_ref().is_none_or(|name| *name == kernel)
-                && call
-                    .packets
-                    .get(&dispatch.queue)
-                    .is_none_or(|&before| before <= dispatch.packet_id)
-        };
-        // A call has written its packet before the next is made, so of those made before the packet
-        // it is the last.
-        let index = if counts_packets {
-            calls.iter().rposition(fits)
-        } else {
-            calls.iter().position(fits)
-        }?;
-        if calls[index].is_graph && counts_packets {
-            return Some(calls[index].origin.clone());
+        if counts_packets {
+            let launches = &mut self.process_mut(wave.inferior).ok()?.launches;
+            return launches.take_by_packet(&kernel, dispatch.queue, dispatch.packet_id);
         }
-        calls.remove(index).map(|call| call.origin)
+        let later = gpu.later_launches(self.thread(wave).ok()?.id)?;
+        self.process_mut(wave.inferior).ok()?.launches.take_by_name(&kernel, later)
     }
 
     fn on_dispatch_started(
@@ -237,7 +252,7 @@ impl Engine {
         let kernel = function.as_ref().map_or("??".into(), Function::name);
         let origin = match seen {
             Some((_, origin)) => origin,
-            None => self.take_launch_origin(key.inferior, place, &kernel).or_else(|| {
+            None => self.take_launch_origin(key, place, &kernel).or_else(|| {
                 let [only] = <[_; 1]>::try_from(self.launch_origins(key).launches).ok()?;
                 Some(only)
             }),

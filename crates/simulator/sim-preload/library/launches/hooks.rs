@@ -10,7 +10,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::requests::{
     LEGACY_STREAM, PER_THREAD_STREAM, Request, cuda_launch, hip_capture, in_cuda_stream,
 };
-use super::{is_wanted, note};
+use super::{is_wanted, late_faults, note};
 use crate::c::{self, Hidden};
 use crate::launch_format::{Launch, kind};
 
@@ -35,6 +35,7 @@ enum Role {
     WaitsForDefaultStream,
     WaitsForContext,
     WaitsForGivenContext,
+    EndsContext,
     /// CUDA's libraries find the driver's functions by this.
     FindsCudaFunction,
 }
@@ -138,6 +139,7 @@ hooks! {
     WaitsForDefaultStream "looked_up": "cuMemcpyDtoH_v2";
     WaitsForContext "looked_up": "cuCtxSynchronize";
     WaitsForGivenContext "looked_up": "cuCtxSynchronize_v2";
+    EndsContext "looked_up": "cuDevicePrimaryCtxReset_v2" "cuCtxDestroy_v2";
     FindsCudaFunction "WAVEBREAK": "cuGetProcAddress" "cuGetProcAddress_v2";
 }
 
@@ -322,7 +324,11 @@ unsafe fn before(hook: &Hook, call: &Call) {
     static HAS_HIP_CAPTURED: AtomicBool = AtomicBool::new(false);
     // SAFETY: the caller vouches for the call.
     c::keeping_errno(|| unsafe {
+        if matches!(hook.role, Role::Cuda | Role::CudaByConfiguration | Role::CudaGraph) {
+            late_faults::note_launch();
+        }
         let launch = match hook.role {
+            Role::EndsContext => return late_faults::wait(),
             Role::BeginsCapture => return HAS_HIP_CAPTURED.store(true, Relaxed),
             Role::HipGraph => Some(Launch { kind: kind::GRAPH, ..Launch::default() }),
             Role::CudaGraph => in_cuda_stream(kind::GRAPH, hook.stream(call.argument(1))),

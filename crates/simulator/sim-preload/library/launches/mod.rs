@@ -1,6 +1,7 @@
 //! Notes where each kernel is launched from, for the debugger to read when it is asked.
 
 mod hooks;
+mod late_faults;
 mod python;
 mod requests;
 mod stacks;

@@ -1,0 +1,83 @@
+//! Under `wavebreak run`, keeps a CUDA program from ending before its last kernel's fault is seen.
+//!
+//! If the faulting warp has ended, the kernel counts as finished, and only a little later does a
+//! thread of the driver's start on the dump.
+
+use core::ffi::{c_int, c_void};
+use core::fmt::Write;
+use core::sync::atomic::AtomicI32;
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::c;
+use crate::launch_format::DUMP_READER;
+
+const MICROSECONDS_TO_START: u32 = 200_000;
+const MICROSECONDS_TO_ABORT: u32 = 2_000_000;
+const AF_UNIX: u16 = 1;
+const SOCK_STREAM: c_int = 1;
+
+unsafe extern "C" {
+    safe fn getpid() -> c_int;
+    safe fn usleep(microseconds: u32) -> c_int;
+    safe fn socket(domain: c_int, kind: c_int, protocol: c_int) -> c_int;
+    fn connect(fd: c_int, address: &SocketAddress, size: u32) -> c_int;
+    safe fn __cxa_atexit(call: extern "C" fn(usize), argument: usize, owner: usize) -> c_int;
+}
+
+/// The process that has launched a kernel since the last wait. A child that it forks has not.
+static LAUNCHER: AtomicI32 = AtomicI32::new(0);
+
+/// A `sockaddr_un` with an abstract name, and how much of that is written.
+#[repr(C)]
+struct SocketAddress {
+    family: u16,
+    name: [u8; 108],
+    length: usize,
+}
+
+impl Write for SocketAddress {
+    fn write_str(&mut self, text: &str) -> core::fmt::Result {
+        let room = self.name.iter_mut().skip(self.length);
+        room.zip(text.bytes()).for_each(|(place, byte)| *place = byte);
+        self.length += text.len();
+        Ok(())
+    }
+}
+
+pub fn note_launch() {
+    static IS_ARRANGED: c::Once<bool> = c::Once::new();
+    extern "C" fn at_exit(_: usize) {
+        wait();
+    }
+    // It is registered after the runtime's own, and so runs before that.
+    let arrange = || {
+        // SAFETY: the name is a C string.
+        let is_wanted = !unsafe { c::getenv(c"WAVEBREAK_AWAIT_DUMPS".as_ptr()) }.is_null();
+        Some(is_wanted && __cxa_atexit(at_exit, 0, 0) == 0)
+    };
+    if matches!(IS_ARRANGED.get(arrange), Some(true)) && LAUNCHER.load(Relaxed) == 0 {
+        LAUNCHER.store(getpid(), Relaxed);
+    }
+}
+
+pub fn wait() {
+    let pid = LAUNCHER.swap(0, Relaxed);
+    if pid != getpid() {
+        return;
+    }
+    usleep(MICROSECONDS_TO_START);
+    let mut address = SocketAddress { family: AF_UNIX, name: [0; 108], length: 1 };
+    _ = write!(address, "{DUMP_READER}{pid}");
+    let fd = socket(AF_UNIX.into(), SOCK_STREAM | c::CLOEXEC, 0);
+    // SAFETY: the size is within the address, and one byte is read into one.
+    if unsafe { connect(fd, &address, (size_of::<u16>() + address.length) as u32) } == 0 {
+        let mut byte = 0u8;
+        // Nothing is sent: this returns when the reader has ended.
+        // SAFETY: as above.
+        while unsafe { c::recv(fd, (&raw mut byte).cast::<c_void>(), 1, 0) } < 0
+            && c::errno() == c::EINTR
+        {}
+        usleep(MICROSECONDS_TO_ABORT);
+    }
+    c::close(fd);
+}
