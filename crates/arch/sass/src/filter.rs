@@ -56,9 +56,10 @@ pub struct Filter {
 }
 
 impl Filter {
-    /// `None` if no part of the condition can be tested.
-    pub fn compile(condition: &Condition, if_true: u64) -> Option<Self> {
-        let test = testable_part(condition, PAIRS.start)?;
+    /// `None` if no part of the condition can be tested. `frame` is how much of the stack the
+    /// function has taken.
+    pub fn compile(condition: &Condition, frame: u32, if_true: u64) -> Option<Self> {
+        let test = testable_part(condition, frame, PAIRS.start)?;
         let pairs = || PAIRS.step_by(2).map(|pair| (pair, SAVED_R0 + 4 * pair as i32));
         let mut code = vec![asm::store_on_stack(SAVED_R0, 0, 4)];
         code.extend(pairs().map(|(pair, offset)| asm::store_on_stack(offset, pair, 8)));
@@ -111,7 +112,7 @@ fn distance(instructions: usize) -> i64 {
 }
 
 /// Code that leaves zero in `pair` only if the condition is false.
-fn testable_part(condition: &Condition, pair: u32) -> Option<Vec<Instruction>> {
+fn testable_part(condition: &Condition, frame: u32, pair: u32) -> Option<Vec<Instruction>> {
     use Condition::{Binary, Constant, Select};
     let both = |op, a: Vec<Instruction>, b: Vec<Instruction>| {
         [a, b, vec![asm::bitwise(op, pair, pair, pair + 2)]].concat()
@@ -120,22 +121,22 @@ fn testable_part(condition: &Condition, pair: u32) -> Option<Vec<Instruction>> {
         Binary(BinaryOp::NotEqual, inner, zero)
             if **zero == Constant(0) && matches!(**inner, Select { .. }) =>
         {
-            testable_part(inner, pair)
+            testable_part(inner, frame, pair)
         }
         Select { test, then, otherwise } if **otherwise == Constant(0) => {
-            match (testable_part(test, pair), testable_part(then, pair + 2)) {
+            match (testable_part(test, frame, pair), testable_part(then, frame, pair + 2)) {
                 (Some(a), Some(b)) => Some(both(BinaryOp::And, a, b)),
                 (Some(only), None) => Some(only),
-                (None, _) => testable_part(then, pair),
+                (None, _) => testable_part(then, frame, pair),
             }
         }
         Select { test, then, otherwise } if **then == Constant(1) => {
-            let a = testable_part(test, pair)?;
-            let b = testable_part(otherwise, pair + 2)?;
+            let a = testable_part(test, frame, pair)?;
+            let b = testable_part(otherwise, frame, pair + 2)?;
             Some(both(BinaryOp::Or, a, b))
         }
         _ => {
-            let mut code = value(condition, pair)?;
+            let mut code = value(condition, frame, pair)?;
             code.extend(asm::compare(0, (pair, Relation::NotEqual, RZ), false));
             code.extend(from_predicate(pair));
             Some(code)
@@ -153,7 +154,7 @@ fn constant(pair: u32, value: u64) -> [Instruction; 2] {
 }
 
 /// Code that leaves a node's 64 bits in `pair`, and keeps the pairs below.
-fn value(node: &Condition, pair: u32) -> Option<Vec<Instruction>> {
+fn value(node: &Condition, frame: u32, pair: u32) -> Option<Vec<Instruction>> {
     if !PAIRS.contains(&pair) {
         return None;
     }
@@ -172,19 +173,25 @@ fn value(node: &Condition, pair: u32) -> Option<Vec<Instruction>> {
             })
         }
         Condition::Register(id) => register(id, pair),
-        Condition::Load { space, size, ref address } => match load(space, size, address, pair)? {
-            whole if size == 8 => Some(vec![whole]),
-            part => word(part),
-        },
+        Condition::Load { space, size, ref address } => {
+            match load(space, size, address, frame, pair)? {
+                whole if size == 8 => Some(vec![whole]),
+                part => word(part),
+            }
+        }
         Condition::Unary(op, ref operand) => {
-            Some([value(operand, pair)?, unary(op, pair)?].concat())
+            Some([value(operand, frame, pair)?, unary(op, pair)?].concat())
         }
         Condition::Binary(op, ref a, ref b) => {
-            Some([value(a, pair)?, binary(op, pair, b)?].concat())
+            Some([value(a, frame, pair)?, binary(op, pair, b, frame)?].concat())
         }
         Condition::Select { ref test, ref then, ref otherwise } => {
-            let mut code =
-                [value(test, pair)?, value(then, pair + 2)?, value(otherwise, pair + 4)?].concat();
+            let mut code = [
+                value(test, frame, pair)?,
+                value(then, frame, pair + 2)?,
+                value(otherwise, frame, pair + 4)?,
+            ]
+            .concat();
             code.extend(asm::compare(0, (pair, Relation::NotEqual, RZ), false));
             for half in [pair, pair + 1] {
                 code.push(asm::copy(half, half + 2).only_if(0, true));
@@ -213,9 +220,16 @@ fn register(id: RegisterId, pair: u32) -> Option<Vec<Instruction>> {
 }
 
 /// Only a variable on the stack and a kernel's argument are sure to be there.
-fn load(space: AddressSpace, size: u8, address: &Condition, pair: u32) -> Option<Instruction> {
+fn load(
+    space: AddressSpace,
+    size: u8,
+    address: &Condition,
+    frame: u32,
+    pair: u32,
+) -> Option<Instruction> {
     const MOST_ARGUMENT_BYTES: u64 = 0x1000;
-    const MOST_STACK_BYTES: u64 = 512;
+    /// The driver starts the stack pointer at least this far below the top.
+    const ABOVE_FIRST_FRAME: u64 = 512;
     let offset = match (space, address) {
         (AddressSpace::Parameter, &Condition::Constant(offset)) => offset,
         (AddressSpace::PrivateLane, _) => above_stack_pointer(address)?,
@@ -229,7 +243,8 @@ fn load(space: AddressSpace, size: u8, address: &Condition, pair: u32) -> Option
             (offset < MOST_ARGUMENT_BYTES).then(|| asm::load_constant(pair, offset as u32, size))
         }
         // Farther than this, an index could reach past the top of the stack.
-        _ => (offset < MOST_STACK_BYTES).then(|| asm::load_from_stack(pair, offset as i32, size)),
+        _ => (offset < u64::from(frame) + ABOVE_FIRST_FRAME)
+            .then(|| asm::load_from_stack(pair, offset as i32, size)),
     }
 }
 
@@ -263,7 +278,7 @@ fn unary(op: UnaryOp, pair: u32) -> Option<Vec<Instruction>> {
 }
 
 /// Code that combines the value in `a` with `operand`.
-fn binary(op: BinaryOp, a: u32, operand: &Condition) -> Option<Vec<Instruction>> {
+fn binary(op: BinaryOp, a: u32, operand: &Condition, frame: u32) -> Option<Vec<Instruction>> {
     use BinaryOp::*;
     let b = a + 2;
     // Any other count or divisor could leave the result undefined, which must be reported.
@@ -302,7 +317,7 @@ fn binary(op: BinaryOp, a: u32, operand: &Condition) -> Option<Vec<Instruction>>
         FloatLessOrEqual => floats(Relation::LessOrEqual),
         FloatDivide => return None,
     };
-    Some([value(operand, b)?, code].concat())
+    Some([value(operand, frame, b)?, code].concat())
 }
 
 /// Long division of `a` by the positive number in the next pair. Every lane goes round 64 times.

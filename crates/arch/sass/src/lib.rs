@@ -117,6 +117,12 @@ impl Instruction {
         matches!(self.opcode(), 0x141 | 0x148)
     }
 
+    /// Whether it is a plain `WARPSYNC.ALL`, which does nothing in a warp that is together.
+    pub fn joins_all_lanes(self) -> bool {
+        const WITHOUT_TIMING: u128 = (1 << 105) - 1;
+        self.bits & WITHOUT_TIMING == 0x0380_0000 << 64 | 0x7948
+    }
+
     /// Whether a warp may execute it while still waiting at a barrier: it goes on until it touches
     /// memory or jumps.
     pub fn passes_barrier(self) -> bool {
@@ -163,6 +169,12 @@ impl Instruction {
         let is_plain = matches!(self.opcode(), 0x000..=0x02a | 0x045 | NOP | S2R | LDC);
         let is_jump = matches!(self.flow(0), Flow::Jump(_));
         self.opcode() == MEMBAR || (is_plain || is_jump) && self.field(105, 4) == LONGEST_STALL
+    }
+
+    /// What it adds to the stack pointer, if it is `IADD3 R1, R1, NUMBER, RZ`.
+    pub fn stack_change(self) -> Option<i32> {
+        let is_addition = self.field(0, 16) == 0x7810 && self.field(64, 8) == ZERO;
+        (is_addition && self.field(16, 16) == 0x0101).then_some((self.bits >> 32) as i32)
     }
 
     /// The target of a `JMP` to a constant address.

@@ -162,7 +162,7 @@ impl Grid {
         )
     }
 
-    fn warp_count(&self) -> u64 {
+    pub fn warp_count(&self) -> u64 {
         let blocks = self.info.blocks.iter();
         blocks.fold(self.warps_per_block(), |all, &count| all.wrapping_mul(count.into()))
     }

@@ -4,12 +4,13 @@
 use std::collections::BTreeSet;
 
 use wb_sass::{Flow, SIZE};
-use wb_target::{TargetResult, ThreadId, lanes_of};
+use wb_target::{TargetResult, ThreadId};
 
 use crate::api::WarpSlot;
 use crate::card::Card;
 use crate::placement::Placement;
-use crate::route::Route;
+use crate::short_move::ShortMove;
+
 use crate::sites::Site;
 use crate::warps::Warp;
 
@@ -41,10 +42,10 @@ impl Card {
                     zones.relays.extend(traps);
                     zones.forbidden.extend(way);
                 }
-                // After any move of ours, the room has been taken; but an exit makes more.
+                // An exit makes more room.
                 Site::Planted(Placement::Plain) if has_waiting_blocks => {
                     let flow = self.instruction_at(address).map(|it| it.flow(address));
-                    if self.hits.escorts.is_empty() || flow == Some(Flow::Exit) {
+                    if !self.hits.is_room_taken || flow == Some(Flow::Exit) {
                         zones.no_stepping.insert(address);
                     }
                 }
@@ -89,23 +90,12 @@ impl Card {
         let is_alike = |(_, (other_slot, other)): &(ThreadId, (WarpSlot, &Warp))| {
             (other_slot.device, other_slot.sm, other.pc()) == (slot.device, slot.sm, pc)
         };
-        let group: Vec<_> = [first].into_iter().chain(in_the_way.filter(is_alike)).collect();
-
-        let code = |pc| self.instruction_at(pc);
-        let mut route = Route::new(&code, true);
+        let group = [first].into_iter().chain(in_the_way.filter(is_alike));
+        let group: Vec<ThreadId> = group.map(|(id, _)| id).collect();
         let is_goal = |pc| self.sites.plan.contains_key(&pc) || !zones.forbidden.contains(&pc);
-        route.add(&(pc, Vec::new()), &is_goal);
-        let must_step = route.stops.contains(&pc);
-        // Lanes that are elsewhere stop as soon as they get a turn.
-        let others = group.iter().flat_map(|(_, (_, it))| lanes_of(it.live).map(|n| it.pc_of(n)));
-        for other in others.collect::<BTreeSet<_>>().into_iter().filter(|&other| other != pc) {
-            route.add(&(other, Vec::new()), &|_| true);
-        }
-        let mut stops = route.stops;
-        stops.retain(|&stop| stop != pc && self.images.code_at(stop).is_some());
-        let ids: Vec<ThreadId> =
-            if must_step { vec![first_id] } else { group.iter().map(|(id, _)| *id).collect() };
+        let ShortMove { ids, stops, must_step } = self.short_move(group, pc, &is_goal);
 
+        let known: BTreeSet<ThreadId> = self.slots.keys().copied().collect();
         let fences = std::mem::take(&mut self.sites.fences);
         let could_move = if must_step {
             self.step(first_id).map(|()| true)?
@@ -114,6 +104,8 @@ impl Card {
         };
         self.note_ends_and_faults()?;
         self.sites.fences = fences;
+        // A move ends when the first new block is held, which may be before the last has started.
+        self.hits.is_room_taken = self.slots.keys().all(|id| known.contains(id));
         for id in ids {
             *self.hits.escorts.entry(id).or_default() += if could_move { 1 } else { MOST_MOVES };
         }

@@ -12,6 +12,7 @@ use wb_target::{
 
 use crate::card::{Card, Phase};
 use crate::faults::Trap;
+use crate::hooks::Obstacle;
 use crate::inspect::LaneView;
 use crate::placement::Placement;
 use crate::sites::Site;
@@ -21,9 +22,21 @@ use crate::warps::Warp;
 /// How many warps' conditions are tested before the engine gets a turn.
 const WARPS_PER_TURN: usize = 128;
 
-/// After this many warps have stopped for a condition that did not hold, the user is told why it is
-/// slow.
+/// When this many warps have stopped for a condition that did not hold, or are going to, the user is
+/// told why it is slow.
 const SLOW_AFTER: u32 = 4096;
+
+fn slowness(obstacle: Obstacle) -> GpuEvent {
+    let limit = match obstacle {
+        Obstacle::Function => "only in sm_90 code built with -G, and loaded under the debugger",
+        Obstacle::Instruction => "only at the start of a line, and not of every line",
+        Obstacle::Stack => "only where the stack has room to spare",
+        Obstacle::Condition => "only on coordinates, arguments and local variables",
+    };
+    GpuEvent::Notice(format!(
+        "[Each warp stops to have its condition tested, which is slow. The card tests one {limit}]"
+    ))
+}
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Health {
@@ -52,6 +65,8 @@ pub struct Hits {
     pub left_to_filter: BTreeSet<ThreadId>,
     /// How often each warp has been moved out of the way of the next run.
     pub escorts: BTreeMap<ThreadId, u32>,
+    /// No block started during the last of those moves, so none will until a warp ends.
+    pub is_room_taken: bool,
     /// Warps that have executed a `__brkpt()`, and have yet to be reported.
     own_breakpoints: BTreeSet<ThreadId>,
     /// How many warps have stopped in vain at each breakpoint.
@@ -76,6 +91,7 @@ impl Hits {
         self.trapped_at.clear();
         self.left_to_filter.clear();
         self.escorts.clear();
+        self.is_room_taken = false;
         self.own_breakpoints.clear();
     }
 }
@@ -136,7 +152,7 @@ impl Card {
                 continue;
             }
             self.hits.seen_at.insert(id, pc);
-            if self.sites.is_breakpoint(pc) || self.sites.plan.contains_key(&pc) {
+            if self.sites.is_wanted(pc) {
                 self.hits.untested.insert(id);
             }
         }
@@ -249,24 +265,29 @@ impl Card {
 
     fn note_miss(&mut self, id: ThreadId) {
         self.hits.untested.remove(&id);
-        let Ok(pc) = self.warp(id).map(|(_, warp)| warp.pc()) else { return };
+        let Ok((slot, warp)) = self.warp(id) else { return };
+        let pc = warp.pc();
+        let is_large = self.grid_of(slot, warp).warp_count() >= SLOW_AFTER.into();
         let mut triggers = self.sites.breakpoints.get(&pc).into_iter().flatten();
         if !triggers.any(|trigger| trigger.condition.is_some() && !trigger.holds_dispatch) {
             return;
         }
         let misses = self.hits.misses.entry(pc).or_default();
         *misses = misses.saturating_add(1);
-        if *misses == SLOW_AFTER {
-            let limit = if self.hooks.is_hook(pc) {
-                "from registers, the stack and the coordinates, in a kernel with a small stack"
-            } else {
-                "at a line of sm_90 code that was built with -G, and loaded under the debugger"
-            };
-            self.events.push(GpuEvent::Notice(format!(
-                "[Each warp stops to have its condition tested, which is slow. The card can test \
-                 one only {limit}]"
-            )));
+        let obstacle = match *misses {
+            1 if is_large => self.obstacle_at(pc),
+            // Only a part of the condition may be tested.
+            SLOW_AFTER => self.obstacle_at(pc).or(Some(Obstacle::Condition)),
+            _ => None,
+        };
+        if let Some(obstacle) = obstacle {
+            self.hits.misses.insert(pc, SLOW_AFTER);
+            self.events.push(slowness(obstacle));
         }
+    }
+
+    fn obstacle_at(&self, pc: u64) -> Option<Obstacle> {
+        self.hooks.obstacle(pc, &self.condition_at(pc, None)?)
     }
 
     pub fn let_go(&mut self, resume: &Resume) {

@@ -25,6 +25,7 @@ mod placement;
 mod process;
 mod recording;
 mod route;
+mod short_move;
 mod sites;
 mod turns;
 mod walk;

@@ -21,15 +21,28 @@ pub struct Route<'a> {
     alone: bool,
     /// In the order in which they were found, which starts with the likeliest.
     pub stops: Vec<u64>,
+    /// Everywhere that lanes start, pass or stop.
+    reached: HashSet<u64>,
     searched: usize,
 }
 
 impl<'a> Route<'a> {
     pub fn new(code: &'a dyn Fn(u64) -> Option<Instruction>, alone: bool) -> Self {
-        Self { code, alone, stops: Vec::new(), searched: 0 }
+        Self { code, alone, stops: Vec::new(), reached: HashSet::new(), searched: 0 }
+    }
+
+    /// The stops that a warp could be just past. A move of several warps ends when the first
+    /// arrives, and the driver then puts back any that it finds there, as if it had trapped.
+    pub fn exposed_stops(&self) -> Vec<u64> {
+        let does_nothing = |pc| {
+            (self.code)(pc).is_some_and(|it| it.is_nop() || it.flow(pc) == Flow::Jump(pc + SIZE))
+        };
+        let is_exposed = |&pc: &u64| self.reached.contains(&(pc + SIZE)) && !does_nothing(pc);
+        self.stops.iter().copied().filter(is_exposed).collect()
     }
 
     pub fn stop_at(&mut self, pc: u64) {
+        self.reached.insert(pc);
         if !self.stops.contains(&pc) {
             self.stops.push(pc);
         }
@@ -69,10 +82,12 @@ impl<'a> Route<'a> {
     /// Adds the stops for some lanes. `is_goal` says where they are wanted; it is not asked of
     /// their own pc.
     pub fn add(&mut self, start: &CallPath, is_goal: &dyn Fn(u64) -> bool) {
+        self.reached.insert(start.0);
         let Some(mut waiting) = self.successors(start) else { return self.stop_at(start.0) };
         let mut seen = HashSet::new();
         while let Some((place, closes_loop)) = waiting.pop() {
             self.searched += 1;
+            self.reached.insert(place.0);
             if is_goal(place.0) || closes_loop && self.alone || self.searched > LONGEST_SEARCH {
                 self.stop_at(place.0);
             } else if seen.insert(place.clone()) {
@@ -110,6 +125,21 @@ mod tests {
         let code = [NOP, NOP, relative(0x947, 0, -2), BARRIER, NOP];
         assert_eq!(stops(&code, true, 4..5), [1, 3]);
         assert_eq!(stops(&code, false, 4..5), [4]);
+    }
+
+    #[test]
+    fn a_stop_is_exposed_if_warps_start_or_jump_just_past_it() {
+        let exposed = |code: &[u128], start: u64, goals: std::ops::Range<u64>| {
+            let at = |pc| Instruction::decode(80, &code.get((pc / SIZE) as usize)?.to_le_bytes());
+            let mut route = Route::new(&at, true);
+            route.stop_at(0);
+            route.add(&(start * SIZE, Vec::new()), &|pc| goals.contains(&(pc / SIZE)));
+            route.exposed_stops().iter().map(|pc| pc / SIZE).collect::<Vec<_>>()
+        };
+        let code = [BARRIER, NOP, relative(0x947, 0, 1), relative(0x947, 7, 1), NOP, NOP];
+        assert_eq!(exposed(&code, 1, 5..6), [0]);
+        assert_eq!(exposed(&code, 2, 5..6), []);
+        assert_eq!(exposed(&code, 2, 3..5), [3]);
     }
 
     #[test]

@@ -45,6 +45,11 @@ impl Sites {
         self.breakpoints.contains_key(&address) || self.stops_every_warp(address)
     }
 
+    /// Whether a warp that comes to an address must be looked at there.
+    pub fn is_wanted(&self, address: u64) -> bool {
+        self.is_breakpoint(address) || self.plan.contains_key(&address)
+    }
+
     fn stops_every_warp(&self, address: u64) -> bool {
         self.guards.contains(&address) || self.checked.contains_key(&address)
     }
@@ -171,7 +176,7 @@ impl Card {
     }
 
     /// What must hold for a warp to stop at an address. `None` if every warp does.
-    fn condition_at(&self, address: u64, walker: Option<ThreadId>) -> Option<Condition> {
+    pub fn condition_at(&self, address: u64, walker: Option<ThreadId>) -> Option<Condition> {
         if self.sites.stops_every_warp(address) {
             return None;
         }

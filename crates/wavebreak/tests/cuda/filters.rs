@@ -8,6 +8,7 @@ use wb_target::nvidia::{STACK_POINTER, general, predicate};
 use wb_target::{AddressSpace, BinaryOp, Builtin, Condition, UnaryOp};
 
 const PAD: u64 = 0x7e12_3456_7890;
+const FRAME: u32 = 4096;
 
 fn binary(op: BinaryOp, a: Condition, b: u64) -> Condition {
     Condition::Binary(op, a.into(), Condition::Constant(b).into())
@@ -18,7 +19,7 @@ fn load(space: AddressSpace, size: u8, address: Condition) -> Condition {
 }
 
 fn listing(condition: &Condition) -> Option<String> {
-    let code = Filter::compile(condition, PAD)?.code;
+    let code = Filter::compile(condition, FRAME, PAD)?.code;
     let bytes: Vec<u8> = code.iter().flat_map(|instruction| instruction.bytes()).collect();
     Some(wb_sass::disassemble(&toolkit().join("bin/nvdisasm"), 90, &bytes).unwrap().join("\n"))
 }
@@ -68,6 +69,15 @@ fn what_could_fault_is_left_to_the_debugger() {
         then: then.into(),
         otherwise: otherwise.into(),
     };
+    let on_stack = |offset| {
+        load(
+            AddressSpace::PrivateLane,
+            4,
+            binary(BinaryOp::Add, Condition::Register(STACK_POINTER), offset),
+        )
+    };
+    assert!(listing(&on_stack(4000)).unwrap().contains("LDL R2, [R1+0xfa0]"));
+    assert_eq!(listing(&on_stack(5000)), None);
     assert_eq!(listing(&through_pointer()), None);
     assert_eq!(listing(&binary(BinaryOp::SignedDivide, id(), 0)), None);
     assert_eq!(listing(&join(id(), Condition::Constant(1), through_pointer())), None);

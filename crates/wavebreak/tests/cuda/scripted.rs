@@ -66,6 +66,35 @@ fn conditions_on_the_card_hold_where_the_programs_own_do() {
     }
 }
 
+/// `ROUNDS` makes the search longer.
+fn random_steps_change_no_result() {
+    const SOURCE: &str = "cuda/phases.cu";
+    let program = compile(SOURCE, &["CC=nvcc"]);
+    let lines = marked_line(SOURCE, "barrier").unwrap()..=marked_line(SOURCE, "end").unwrap();
+    let rounds = std::env::var("ROUNDS").map_or(12, |text| text.parse().unwrap());
+    for seed in 0..rounds {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let stop = |random: &mut fastrand::Rng| {
+            let [block, thread] = [random.usize(..1024), random.usize(..40)];
+            let line = random.usize(lines.clone());
+            format!("tbreak phases.cu:{line} if blockIdx.x == {block} && threadIdx.x == {thread}")
+        };
+        let mut commands = vec![stop(&mut random), "run".into()];
+        commands.extend((0..10).map(|_| match random.usize(..6) {
+            0 => format!("next {}", random.usize(1..6)),
+            1 => format!("stepi {}", random.usize(1..6)),
+            2 => format!("advance {}", random.usize(lines.clone())),
+            3 => format!("cuda thread {}", random.usize(..1024)),
+            4 => stop(&mut random),
+            _ => "step".into(),
+        }));
+        commands.extend(["delete".into(), "continue".into()]);
+        let text = debug(&commands, &[&program]);
+        let is_right = text.contains("hit Temporary") && text.contains("status 0, wrong 0");
+        assert!(is_right, "{commands:?}\n{text}");
+    }
+}
+
 pub fn trial(name: &str, test: impl FnOnce() + Send + 'static) -> Trial {
     Trial::test(name, || {
         test();
@@ -76,6 +105,7 @@ pub fn trial(name: &str, test: impl FnOnce() + Send + 'static) -> Trial {
 pub fn trials() -> Vec<Trial> {
     vec![
         trial("each line", a_breakpoint_on_each_line_changes_no_result),
+        trial("random steps", random_steps_change_no_result),
         trial("conditions on the card", conditions_on_the_card_hold_where_the_programs_own_do),
     ]
 }

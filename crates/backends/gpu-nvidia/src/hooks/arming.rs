@@ -29,10 +29,26 @@ struct Armed {
     feeds: Option<u64>,
 }
 
+/// Why the card cannot test a condition.
+#[derive(Clone, Copy)]
+pub enum Obstacle {
+    /// The function has no hooks.
+    Function,
+    /// The instruction cannot be moved.
+    Instruction,
+    Stack,
+    Condition,
+}
+
 #[derive(Default)]
 pub struct Arming {
     all: Vec<Armed>,
     free_blocks: Vec<u64>,
+}
+
+fn filter_for(condition: &Condition, hook: Hook, pad: u64) -> Option<Filter> {
+    let filter = Filter::compile(condition, hook.frame, pad)?;
+    ((filter.code.len() as u64 + 2) * SIZE <= BLOCK_SIZE).then_some(filter)
 }
 
 impl Pad {
@@ -64,7 +80,7 @@ impl Armed {
     fn write_way_to_pad(&self, api: &Api) -> crate::api::Result {
         write_code(api, self.pad.link, &[assemble::jump(self.stand_in())])?;
         let jump = self.filter.as_ref().map(|filter| self.block + filter.jump as u64 * SIZE);
-        write_code(api, jump.unwrap_or(self.hook.slot), &[assemble::jump(self.pad.address)])
+        write_code(api, jump.unwrap_or(self.hook.gate().0), &[assemble::jump(self.pad.address)])
     }
 
     fn site(&self) -> Site {
@@ -99,7 +115,8 @@ impl Arming {
     fn disarm(&mut self, api: &Api, address: u64) -> crate::api::Result {
         let Some(armed) = self.current(address) else { return Ok(()) };
         armed.is_retired = true;
-        write_code(api, armed.hook.slot, &armed.hook.stand_in()[..1])
+        let (gate, closed) = armed.hook.gate();
+        write_code(api, gate, &[closed])
     }
 }
 
@@ -192,6 +209,17 @@ impl Hooks {
         Ok(true)
     }
 
+    pub fn obstacle(&self, address: u64, condition: &Condition) -> Option<Obstacle> {
+        let Some(function) = self.function_at(address).filter(|it| !it.pads.is_empty()) else {
+            return Some(Obstacle::Function);
+        };
+        match self.by_address.get(&address) {
+            None => Some(Obstacle::Instruction),
+            Some(_) if !function.has_room_on_stack || self.is_stack_small => Some(Obstacle::Stack),
+            Some(&hook) => filter_for(condition, hook, 0).is_none().then_some(Obstacle::Condition),
+        }
+    }
+
     /// Has the warps in which `condition` may hold stop at a pad. `None` if there is no hook or pad
     /// for that, or if it would stop every warp and `is_needed` is false.
     pub fn arm(
@@ -211,10 +239,7 @@ impl Hooks {
         else {
             return Ok(None);
         };
-        let filter = condition
-            .as_ref()
-            .and_then(|condition| Filter::compile(condition, pad.address))
-            .filter(|filter| (filter.code.len() as u64 + 2) * SIZE <= BLOCK_SIZE);
+        let filter = condition.as_ref().and_then(|it| filter_for(it, hook, pad.address));
         if filter.is_none() && !is_needed {
             return Ok(None);
         }
@@ -236,7 +261,7 @@ impl Hooks {
         write_code(api, block, &[test, &hook.stand_in()].concat())?;
         armed.write_way_to_pad(api)?;
         if armed.filter.is_some() {
-            write_code(api, hook.slot, &[assemble::jump(block)])?;
+            write_code(api, hook.gate().0, &[assemble::jump(block)])?;
         }
         let site = armed.site();
         self.arming.all.push(armed);

@@ -95,11 +95,28 @@ impl Notes {
         Some(notes)
     }
 
-    fn has_room_on_stack(&self, function: &CodeSection) -> bool {
-        // A device function may be called by any of the kernels.
-        let needed = self.stacks.get(&function.symbol).or(self.stacks.values().max());
-        needed.is_some_and(|&bytes| bytes <= USUAL_STACK - filter::STACK_NEEDED)
+    fn has_room_on_stack(&self, function: &CodeSection, code: &[u8]) -> bool {
+        const UNBOUNDED: u32 = u32::MAX;
+        let fits = |used: u32, size: u32| used <= size.max(USUAL_STACK) - filter::STACK_NEEDED;
+        match self.stacks.get(&function.symbol) {
+            Some(&UNBOUNDED) => false,
+            // What a kernel's calls need is free while its own lines run.
+            Some(&needed) => {
+                fits(frames(code).max().filter(|&it| it > 0).unwrap_or(needed), needed)
+            }
+            // A device function may be called by any of the kernels.
+            None => self.stacks.values().max().is_some_and(|&needed| fits(needed, 0)),
+        }
     }
+}
+
+/// How much of the stack a function has taken before each instruction. After a return from the
+/// middle, this says too little.
+fn frames(code: &[u8]) -> impl Iterator<Item = u32> {
+    instructions(code).scan(0u32, |taken, (_, instruction)| {
+        let change = instruction.stack_change().unwrap_or(0);
+        Some(std::mem::replace(taken, taken.saturating_sub_signed(change)))
+    })
 }
 
 /// The offsets of the pads that fit in after the jump to itself that ends a function.
@@ -117,13 +134,19 @@ impl Hooks {
         let mut patches = Vec::new();
         for section in code_sections(image).iter().filter(|section| section.address == 0) {
             let code = image.get(section.offset..)?.get(..section.size)?;
+            let is_barrier = |at: u64| {
+                let instruction =
+                    code.get(at as usize..).and_then(|it| Instruction::decode(assemble::SM, it));
+                instruction.is_some_and(|it| it.flow(at) == Flow::Barrier)
+            };
             // A kernel has no stack pointer before its first instruction.
             let movable: Vec<_> = instructions(code)
                 .skip(1)
                 .filter(|(at, _)| lines.contains(&(section.offset as u64 + at)))
-                .filter(|(at, it)| {
-                    it.is_movable() && !notes.relocated.contains(&(section.index, *at))
+                .filter(|&(at, it)| {
+                    it.is_movable() || it.joins_all_lanes() && is_barrier(at + SIZE)
                 })
+                .filter(|(at, _)| !notes.relocated.contains(&(section.index, *at)))
                 .collect();
             let pads = pad_offsets(code);
             if movable.is_empty() || pads.is_empty() {
@@ -133,12 +156,16 @@ impl Hooks {
             let Some(start) = self.allocate(size) else { break };
             let mut slots = (start..).step_by(SLOT_SIZE as usize);
             let hooks = movable.into_iter().zip(&mut slots);
-            let hooks = hooks.map(|((address, original), slot)| Hook { address, original, slot });
+            let frames: Vec<u32> = frames(code).collect();
+            let hooks = hooks.map(|((address, original), slot)| {
+                let frame = frames[(address / SIZE) as usize];
+                Hook { address, original, slot, frame }
+            });
             patches.push(Patch {
                 offset: section.offset,
                 hooks: hooks.collect(),
                 pads: slots.zip(pads).map(|(link, address)| Pad { address, link }).collect(),
-                has_room_on_stack: notes.has_room_on_stack(section),
+                has_room_on_stack: notes.has_room_on_stack(section, code),
                 is_loaded: false,
             });
         }
@@ -184,7 +211,7 @@ impl Hooks {
                 api.global_memory(slot, Out(&mut bytes)).ok()?;
                 let moved = Instruction::decode(assemble::SM, &bytes)?;
                 Some(match moved.absolute_jump() {
-                    None if moved.is_movable() => moved,
+                    None if moved.is_movable() || moved.joins_all_lanes() => moved,
                     Some(target) if !MEMORY.contains(&target) => {
                         assemble::branch(target.wrapping_sub(section.address + address) as i64)
                     }
@@ -193,7 +220,7 @@ impl Hooks {
             };
             let hooks = instructions(&code).filter_map(|(address, instruction)| {
                 let slot = instruction.absolute_jump().filter(|to| MEMORY.contains(to))?;
-                Some(Hook { address, original: original(address, slot)?, slot })
+                Some(Hook { address, original: original(address, slot)?, slot, frame: 0 })
             });
             let hooks: Vec<Hook> = hooks.collect();
             if !hooks.is_empty() {

@@ -21,6 +21,7 @@ use wb_sass::{Flow, Instruction, SIZE, assemble};
 
 use crate::api::Api;
 use crate::driver::Argument::In;
+pub use arming::Obstacle;
 pub use loading::USUAL_STACK;
 pub use memory::allocation;
 
@@ -36,6 +37,8 @@ struct Hook {
     address: u64,
     original: Instruction,
     slot: u64,
+    /// How much of the stack its function is sure to have taken.
+    frame: u32,
 }
 
 impl Hook {
@@ -46,6 +49,13 @@ impl Hook {
             Flow::Jump(_) => [back, back],
             _ => [self.original, back],
         }
+    }
+
+    /// The instruction of its slot that is changed to send warps to a filter, and what it is
+    /// otherwise. Lanes that wait for each other must do so at one place, whatever is changed.
+    fn gate(&self) -> (u64, Instruction) {
+        let [moved, back] = self.stand_in();
+        if self.original.joins_all_lanes() { (self.slot + SIZE, back) } else { (self.slot, moved) }
     }
 
     fn successor(&self) -> u64 {
