@@ -23,8 +23,10 @@ template <int N> __global__ void brief(int *out) {
 
 template <int N> void launch_each(int *out, int waves) {
   brief<N><<<waves, 64>>>(out);
-  if constexpr (N > 1) launch_each<N - 1>(out, waves);
+  launch_each<N - 1>(out, waves);
 }
+
+template <> void launch_each<0>(int *, int) {}
 
 int main(int count, char **arguments) {
   std::string load = arguments[1];
