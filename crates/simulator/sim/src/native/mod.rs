@@ -265,6 +265,11 @@ impl Traces {
             && self.pages.size() < MAX_CODE
             && let Some(plan) = translate::translate(&recording, context, is_cautious)
         {
+            if self.translation != Translation::Always && plan.is_mostly_calls(recording.path.len())
+            {
+                anchor.attempts = VERSIONS;
+                return (recording.reached, Sequel::Interpreter);
+            }
             self.frame.get_or_insert_with(Mapped::zeroed);
             match Trace::new(plan, &mut self.pages) {
                 Some(trace) => {

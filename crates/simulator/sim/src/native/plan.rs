@@ -75,6 +75,19 @@ impl Plan {
             || self.pinned.get(&place) == Some(&value)
     }
 
+    /// Whether so much of a long path is left to the interpreter's handlers, as with doubles, that
+    /// the interpreter is faster.
+    pub fn is_mostly_calls(&self, operations: usize) -> bool {
+        const MANY_CALLS: usize = 16;
+        const OPERATIONS_PER_CALL: usize = 6;
+        let calls_handler = |step: &&Step| match step {
+            Step::Call { callee, exit: None, .. } => matches!(**callee, Callee::Operations(_)),
+            _ => false,
+        };
+        let calls = self.steps.iter().filter(calls_handler).count();
+        calls >= MANY_CALLS && calls * OPERATIONS_PER_CALL > operations
+    }
+
     /// What the wave lacks at an exit.
     pub fn changes(&self, exit: &Exit) -> Vec<(Place, Value)> {
         let mut latest = Table::default();
