@@ -14,6 +14,7 @@ const SKIPPED: &[(&str, &str)] = &[
     ),
     ("watch-concurrent-waves", "only the simulator keeps other waves from writing after a hit"),
     ("watch-long-copies", "it is about the copies that the simulator does directly"),
+    ("watch-pinned", "a card's watch registers know one address for each byte"),
     ("hand-written", "it is assembled by Debian 12's clang 19"),
     ("run-fault", "it is about `wavebreak run`, which always simulates"),
     ("reverse-", "only the simulator records"),

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
@@ -101,6 +102,8 @@ pub struct Memory {
     free: Mutex<BTreeMap<u64, u64>>,
     /// Parts of the window that show another process's file instead, likewise.
     borrowed: Mutex<BTreeMap<u64, u64>>,
+    /// The program's memory that the GPU knows by another address: by that, the program's range.
+    aliases: Mutex<BTreeMap<u64, Range<u64>>>,
 }
 
 // SAFETY: the window is memory that other processes share anyway; we reach it only by raw copies
@@ -132,6 +135,7 @@ impl Memory {
             process,
             map: RwLock::default(),
             borrowed: Mutex::default(),
+            aliases: Mutex::default(),
             free: Mutex::new(
                 [(FIRST_ALLOCATION_OFFSET, MEMORY_FILE_SIZE - FIRST_ALLOCATION_OFFSET)].into(),
             ),
@@ -231,7 +235,22 @@ impl Memory {
         unsafe { Arc::make_mut(&mut self.map.write()).insert(region) };
     }
 
+    pub fn note_alias(&self, start: u64, in_program: Range<u64>) {
+        self.aliases.lock().insert(start, in_program);
+    }
+
+    /// The other addresses at which the GPU reaches any of a range of the program's.
+    pub fn aliases_of(&self, range: Range<u64>) -> Vec<Range<u64>> {
+        let part = |(&start, whole): (&u64, &Range<u64>)| {
+            let first = range.start.max(whole.start);
+            let end = range.end.min(whole.end);
+            (first < end).then(|| start + (first - whole.start)..start + (end - whole.start))
+        };
+        self.aliases.lock().iter().filter_map(part).collect()
+    }
+
     pub fn unmap(&self, start: u64, size: u64) {
+        self.aliases.lock().remove(&start);
         Arc::make_mut(&mut self.map.write()).remove(start, size);
     }
 

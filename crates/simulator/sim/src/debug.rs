@@ -58,6 +58,11 @@ impl Observers {
         self.checker = checker;
     }
 
+    /// Has a watchpoint that is set fire for another place too.
+    pub fn extend_watchpoint(&mut self, id: WatchId, watch: Watch) {
+        self.watches.push((id, watch));
+    }
+
     pub fn watchpoints(&self) -> &[(WatchId, Watch)] {
         &self.watches
     }

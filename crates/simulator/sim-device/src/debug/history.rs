@@ -1,7 +1,5 @@
 //! Recording dispatches, and showing the debugger one of them as it was.
 
-use std::sync::Arc;
-
 use wb_sim::{Environment, Found, History};
 use wb_target::{
     Arrival, Executed, Moment, Recording, Seek, Stop, TargetError, TargetResult, ThreadId,
@@ -157,7 +155,7 @@ impl State {
     }
 
     pub(super) fn travel(&mut self, device: &Device, seek: &Seek) -> TargetResult<Arrival> {
-        let observers = Arc::clone(&self.observers);
+        let observers = self.observers_in(&device.memory);
         let memory = device.memory.snapshot();
         let environment =
             Environment { memory: &memory, observers: &observers, code_version: self.code_version };

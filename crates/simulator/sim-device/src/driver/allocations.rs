@@ -81,6 +81,9 @@ impl Allocations {
             backing = fresh.backing();
             buffer = Some(fresh);
         }
+        if buffer.is_none() {
+            self.memory.note_alias(start, program_address..program_address.saturating_add(size));
+        }
         on_card.inspect(|&card| *self.used_by_card.entry(card).or_default() += size);
         let allocation = Allocation { start, size, buffer, on_card, is_unseen: false };
         request.handle = self.insert(gpu_id, allocation, backing, flags);

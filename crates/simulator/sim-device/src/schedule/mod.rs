@@ -18,7 +18,7 @@ use std::time::Instant;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustix::thread::futex;
 use wb_sim::{Observers, WorkGroup};
-use wb_target::AddressSpace;
+use wb_target::{Address, AddressSpace, Watch};
 
 use crate::Device;
 use crate::card::{MAX_CARDS, RESIDENT_WAVES};
@@ -190,6 +190,25 @@ impl State {
 
     pub fn runs_mut(&mut self) -> impl Iterator<Item = &mut Run> {
         self.queues.values_mut().filter_map(|queue| queue.run.as_mut())
+    }
+
+    /// With each watchpoint on the host's memory also wherever the runtime has pinned that. A real
+    /// card's registers know only the one address.
+    pub fn observers_in(&self, memory: &Memory) -> Arc<Observers> {
+        let mut observers = Arc::clone(&self.observers);
+        if self.debugger.as_ref().is_some_and(DebugServer::is_library) {
+            return observers;
+        }
+        let watches = self.observers.watchpoints().iter();
+        for (id, watch) in watches.filter(|(_, it)| it.address.space == AddressSpace::Global) {
+            let start = watch.address.offset;
+            for alias in memory.aliases_of(start..start.saturating_add(watch.length)) {
+                let address = Address::new(AddressSpace::Global, alias.start);
+                let watch = Watch { address, length: alias.end - alias.start, ..watch.clone() };
+                Arc::make_mut(&mut observers).extend_watchpoint(*id, watch);
+            }
+        }
+        observers
     }
 
     /// The debugger reads a watched value after it hears of an access, so no other access may come

@@ -82,8 +82,9 @@ impl State {
     }
 
     fn advance_copy(&mut self, device: &Device, queue: &mut Queue) -> Result<bool, QueueError> {
+        let observers = self.observers_in(&device.memory);
         let touched = &mut |touch: Touch| {
-            let hits = self.observers.watchpoints().iter().filter(|(_, watch)| {
+            let hits = observers.watchpoints().iter().filter(|(_, watch)| {
                 let unwatched = if touch.written { WatchKind::Read } else { WatchKind::Write };
                 watch.address.space == AddressSpace::Global
                     && watch.kind != unwatched

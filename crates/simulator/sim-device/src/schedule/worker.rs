@@ -348,6 +348,7 @@ impl Worker {
 impl Turn {
     /// Also says whether the worker should rest first.
     fn new(device: &Device, state: &mut State, queue: u32) -> (Self, bool) {
+        let observers = state.observers_in(&device.memory);
         let run = state
             .queues
             .get_mut(&queue)
@@ -374,7 +375,7 @@ impl Turn {
             may_be_held: state.debugger.as_ref().is_some_and(|it| it.may_hold_dispatches()),
             memory,
             _patterns: patterns,
-            observers: Arc::clone(&state.observers),
+            observers,
             code_version: state.code_version,
             budget: match state.phase {
                 Phase::Free if !run.parallel => SHARING_THRESHOLD,
