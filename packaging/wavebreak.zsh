@@ -6,7 +6,7 @@ local -a common=(
 )
 case $words[2] in
     run | check)
-        local -a own=('--core=-[leave a core file if a kernel faults]:file:_files')
+        local -a own=('--core=-[leave a core file if a kernel faults or host code crashes]:file:_files')
         [[ $words[2] == check ]] && own=('--allow-no-kernels[accept a run with no kernel]' '--enable=-[look for these too]:kinds:' '--disable=-[do not look for these]:kinds:' '*--suppressions=-[leave out what it matches]:file:_files' '--write-suppressions=-[to match the reports]:file:_files' '--nan[report the first NaN]' '--format=-[of the report]:format:(text json sarif)' '--output=-[for the report]:file:_files')
         shift words
         ((CURRENT--))

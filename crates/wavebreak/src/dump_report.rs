@@ -7,7 +7,7 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::net::{SocketAddr, UnixListener};
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -50,11 +50,19 @@ pub fn arrange(environment: &mut BTreeMap<OsString, OsString>) -> std::io::Resul
     Ok(())
 }
 
+fn readers_address(pid: u32) -> std::io::Result<SocketAddr> {
+    SocketAddr::from_abstract_name(format!("{}{pid}", wb_launch_notes::format::DUMP_READER))
+}
+
+/// Whether a dump of the process's is being read.
+pub fn is_in_progress(pid: u32) -> bool {
+    readers_address(pid).and_then(|address| UnixStream::connect_addr(&address)).is_ok()
+}
+
 pub fn main(arguments: &[OsString]) -> ExitCode {
     let pid = arguments.first().and_then(|word| word.to_str()?.parse().ok());
     // A program that is about to end waits while this is open.
-    let name = pid.map(|pid| format!("{}{pid}", wb_launch_notes::format::DUMP_READER));
-    let _reading = name.map(|name| UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?));
+    let _reading = pid.map(|pid| UnixListener::bind_addr(&readers_address(pid)?));
     crate::fault_report::with_quiet_debugger("nvidia", move |debugger| {
         let rank = pid.and_then(rank_cores::rank_of);
         let _saving = rank_cores::Saving::begin(rank);

@@ -85,11 +85,16 @@ fn report(
     let origins = debugger.session.engine().launch_origins(wave);
     text += &launch_text(&origins, debugger.session.engine());
     _ = std::io::stderr().write_all(wb_commands::style::plain(&text).as_bytes());
+    save_core(debugger, rank, signal);
+    Ok(())
+}
+
+/// If one is wanted.
+pub fn save_core(debugger: &Debugger, rank: Option<u32>, signal: i32) {
     if let Some(path) = rank_cores::core_path(rank) {
         let outcome = debugger.session.write_core(&path, Some(signal));
         let news = outcome
             .map_or_else(|error| error.to_string(), |_| format!("saved {}.", path.display()));
         _ = writeln!(std::io::stderr(), "wavebreak: {news}");
     }
-    Ok(())
 }

@@ -9,6 +9,7 @@ macro_rules! complain {
     }};
 }
 
+mod crash_report;
 mod debug;
 mod doctor;
 mod dump_report;
@@ -64,6 +65,7 @@ fn main() -> ExitCode {
         Some(argument) if argument == wb_sim_device::REPORT_ARGUMENT.as_bytes() => {
             fault_report::main
         }
+        Some(argument) if argument == crash_report::ARGUMENT.as_bytes() => crash_report::main,
         Some(argument) if argument == dump_report::ARGUMENT.as_bytes() => dump_report::main,
         Some(argument) if argument == DEVICE_ARGUMENT.to_bytes() => return wb_sim_device::main(),
         Some(argument) if argument == wb_host::keeper::ARGUMENT.as_bytes() => {

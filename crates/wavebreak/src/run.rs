@@ -15,7 +15,8 @@ const USAGE: &str = "Usage: wavebreak run [--gpu=sim:ARCH,...] [--seed N] [--cor
 Runs PROGRAM with no debugger, and exits as it does: HIP on a simulated AMD GPU, CUDA on the card.
 A seed shuffles the order of the waves, the same way for the same N.
 If a kernel faults, its source line and backtrace are shown, and with --core a core file is left.
-Under a launcher of several ranks, that is FILE.RANK.";
+With --core, the same is done for a crash in host code.
+Under a launcher of several ranks, the file is FILE.RANK.";
 
 // As a shell reports them.
 const BAD_USAGE: u8 = 2;
@@ -63,6 +64,9 @@ pub fn main(mut arguments: &[OsString]) -> ExitCode {
     }
     if let Err(error) = wb_sim_preload::note_launches(&mut environment) {
         complain!("a fault will not say where its kernel was launched: {error}.");
+    }
+    if let Err(error) = crate::crash_report::arrange(&mut environment) {
+        complain!("a crash in host code will leave no core file: {error}.");
     }
     if wb_gpu_nvidia::has_device()
         && let Err(error) = crate::dump_report::arrange(&mut environment)

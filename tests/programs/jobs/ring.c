@@ -1,4 +1,6 @@
-// Each rank takes some steps, and then they add up their counts. The argument makes rank 1 go wrong.
+// Each rank takes some steps, and then they add up their counts. The argument makes rank 1 go wrong,
+// or with "crashes" all but rank 0.
+#include <assert.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,8 +29,12 @@ int main(int argc, char **argv) {
     steps = doubled(rank == 1 ? 4 : 20); // @steps
     if (strcmp(trouble, "crash") == 0)
         *(volatile int *)0 = 1; // @crash
+    if (argc > 1 && strcmp(argv[1], "crashes") == 0 && rank > 0) {
+        assert(rank != 2); // @assert
+        *(volatile int *)0 = 1; // @crashes
+    }
     if (strcmp(trouble, "abort") == 0)
-        MPI_Abort(MPI_COMM_WORLD, 9);
+        MPI_Abort(MPI_COMM_WORLD, 9); // @abort
     if (strcmp(trouble, "hang") == 0) {
         stuck = 1;
         puts("stuck");

@@ -1,5 +1,6 @@
 //! Puts a fault into words, with its places and variables looked up in the program.
 
+mod crashes;
 mod launch_origins;
 mod stray_addresses;
 mod variable_names;
@@ -13,6 +14,7 @@ use wb_target::{
     address_phrase,
 };
 
+pub use crashes::crashed_level;
 pub use launch_origins::{Detail, brief_frames, origin_text, origins_text};
 pub use stray_addresses::describe_stray_address;
 use variable_names::Namer;

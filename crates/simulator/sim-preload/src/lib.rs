@@ -72,7 +72,7 @@ pub fn note_launches(environment: &mut BTreeMap<OsString, OsString>) -> io::Resu
 }
 
 /// The name is made from the content, so that the file outlives this process and this version.
-fn unpack(prefix: &str, (library, hash): (&[u8], &str)) -> io::Result<PathBuf> {
+pub fn unpack(prefix: &str, (library, hash): (&[u8], &str)) -> io::Result<PathBuf> {
     let path = cache_directory()?.join(format!("{prefix}{hash}.so"));
     if !fs::read(&path).is_ok_and(|present| present == library) {
         let partial = path.with_extension(format!(

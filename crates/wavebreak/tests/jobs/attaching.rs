@@ -30,8 +30,11 @@ pub fn explain_and_release(environment: &[(&str, &str)], how: &[&str], job: &mut
 #[test]
 fn a_hung_job_is_explained_and_let_go() {
     for mpi in [Mpi::Open, Mpi::Hydra] {
-        // The script around each rank is not what is attached to.
-        let line = format!("{} sh -c '{} hang; true'", mpi.launcher(3), mpi.compile("ring.c"));
+        // The script around each rank is not what is attached to, and `run` is not in the way.
+        let scratch = tempfile::tempdir().unwrap();
+        let run = format!("{} run --core={}/core", text(debugger()), scratch.path().display());
+        let line =
+            format!("{} sh -c '{run} {} hang; true'", mpi.launcher(3), mpi.compile("ring.c"));
         let mut job = Background::start(&line);
         explain_and_release(&[], &["--job", &job.pid()], &mut job);
     }
@@ -169,6 +172,40 @@ fn each_faulting_rank_leaves_a_core_and_they_open_together() {
     prompt.expect("bt -merged", &[&format!("relax at {store}: 2 waves of ranks [1, 3]")]);
     let waves = format!("  In relax at {store}: 1 wave.");
     prompt.expect("explain", &["Ranks [1, 3], on the GPU:", &waves]);
+}
+
+#[test]
+fn each_rank_that_crashes_in_host_code_leaves_a_core_and_an_abort_none() {
+    // Open MPI has a handler of its own, which prints a trace and raises the signal again.
+    for (mpi, trace) in [(Mpi::Open, "*** End of error message ***"), (Mpi::Hydra, "")] {
+        let scratch = tempfile::tempdir().unwrap();
+        let core = text(scratch.path().join("core"));
+        let program = mpi.compile("ring.c");
+        let line = format!("{} {} run --core={core} {program}", mpi.launcher(4), text(debugger()));
+        let count = || std::fs::read_dir(scratch.path()).unwrap().count();
+        let mut job = Background::start(&format!("{line} abort"));
+        job.await_end();
+        assert_eq!((job.launcher.wait().unwrap().code(), count()), (Some(9), 0));
+
+        let mut job = Background::start(&format!("{line} crashes"));
+        assert!(!job.await_end());
+        assert_eq!(count(), 3, "{}", job.printed());
+        let report = "wavebreak: rank 3 has received SIGSEGV, Segmentation fault, in host code:";
+        assert_lines(&job.printed(), &[&format!("...{trace}"), report]);
+        let [first, second, third] = [1, 2, 3].map(|rank| format!("{core}.{rank}"));
+        let mut prompt = Prompt::start(&[], &[&program, &first, &second, &third]);
+        let [store, assert] = ["crashes", "assert"].map(|marker| place("ring.c", marker));
+        for stop in [
+            format!(
+                "Ranks [1, 3] received signal SIGSEGV, Segmentation fault, in main (...) at {store}"
+            ),
+            format!("Rank 2 received signal SIGABRT, ..., called from main (...) at {assert}"),
+        ] {
+            assert_lines(&prompt.0.shown, &[&stop]);
+        }
+        prompt.expect("print -ranks steps", &["[1] = 8", "[2-3] = 40"]);
+        prompt.expect("bt -merged", &[&format!("main at {store}: ranks [1, 3]")]);
+    }
 }
 
 /// Types the commands under "A hang" in docs/jobs.md, and looks for the output that it shows.

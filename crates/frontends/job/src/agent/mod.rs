@@ -233,7 +233,8 @@ impl Agent {
             Some(Subject::Core(path)) => {
                 debugger.capture(|debugger| debugger.open_core(path)).1?;
                 if let Ok(signal) = debugger.session.evaluate_integer("$_exitsignal") {
-                    let whereabouts = places::whereabouts(debugger, debugger.session.selection());
+                    let selection = debugger.session.selection();
+                    let whereabouts = places::signalled_whereabouts(debugger, selection);
                     self.stop
                         .replace(Some(Stop { cause: Cause::Signal(signal as i32), whereabouts }));
                 }

@@ -131,10 +131,21 @@ fn summarise(frames: &[KnownFrame]) -> Whereabouts {
 }
 
 pub fn whereabouts(debugger: &Debugger, selection: Selection) -> Whereabouts {
-    let frames = frames(debugger, selection);
+    whereabouts_in(&frames(debugger, selection))
+}
+
+/// For a thread that a signal has stopped.
+pub fn signalled_whereabouts(debugger: &Debugger, selection: Selection) -> Whereabouts {
+    let level = wb_faults::crashed_level(debugger.session.engine(), selection);
+    let mut frames = frames(debugger, selection);
+    frames.retain(|frame| frame.level >= level);
+    whereabouts_in(&frames)
+}
+
+fn whereabouts_in(frames: &[KnownFrame]) -> Whereabouts {
     // A function of the user's that MPI has called back is where the user wants to be.
     let is_own = frames.first().is_some_and(|frame| frame.is_own);
-    summarise(if is_own { &frames } else { up_to_call(&frames) })
+    summarise(if is_own { frames } else { up_to_call(frames) })
 }
 
 pub fn selected_frames(debugger: &Debugger) -> Result<Vec<(usize, Place)>> {

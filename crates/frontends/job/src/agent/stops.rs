@@ -157,9 +157,12 @@ impl Observer for Agent {
                 self.groups.forget_finished()
             }
             Event::Stopped(stop) => {
-                let whereabouts = stop.place.map(|place| places::whereabouts(debugger, place));
-                let brief =
-                    Stop { cause: cause_of(stop), whereabouts: whereabouts.unwrap_or_default() };
+                let cause = cause_of(stop);
+                let whereabouts = stop.place.map(|place| match cause {
+                    Cause::Signal(_) => places::signalled_whereabouts(debugger, place),
+                    _ => places::whereabouts(debugger, place),
+                });
+                let brief = Stop { cause, whereabouts: whereabouts.unwrap_or_default() };
                 self.stop.replace(Some(brief.clone()));
                 self.stopped_at.set(stop.place.and_then(|place| with_pc(debugger, place)));
                 if !self.transcript.is_brief() {
