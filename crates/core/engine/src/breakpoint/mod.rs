@@ -215,7 +215,7 @@ impl Engine {
     /// The next breakpoint gets the number after this one, or after the highest in use.
     pub fn set_last_breakpoint_number(&mut self, number: u32) {
         self.breakpoints.last_number =
-            self.breakpoints.numbers().into_iter().fold(number, u32::max);
+            self.breakpoints().map(|it| it.number).fold(number, u32::max);
     }
 
     /// Finds a breakpoint's locations in every inferior. Unless `force`, its condition must make
