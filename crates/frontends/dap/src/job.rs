@@ -115,14 +115,15 @@ impl Job {
             State::Stopped(stop) => Some((group, &stop.cause)),
             _ => None,
         });
-        let (group, cause) = described.min_by_key(|(_, cause)| {
-            (!matches!(cause, Cause::Signal(_)), **cause == Cause::Plain)
-        })?;
+        let (group, cause) =
+            described.min_by_key(|(_, cause)| (!cause.is_failure(), **cause == Cause::Plain))?;
         let (reason, hit) = match *cause {
             Cause::Breakpoint { temporary: true, .. } => ("entry", None),
             Cause::Breakpoint { number, .. } => ("breakpoint", Some(number)),
             Cause::Watchpoint { number, .. } => ("data breakpoint", Some(number)),
-            Cause::Signal(_) | Cause::Catchpoint { .. } => ("exception", None),
+            Cause::Signal(_) | Cause::Abort { .. } | Cause::Catchpoint { .. } => {
+                ("exception", None)
+            }
             Cause::Plain if group.ranks.meets(&self.stepping) => ("step", None),
             Cause::Plain | Cause::Ended(_) => ("pause", None),
         };
@@ -288,9 +289,7 @@ fn threads(adapter: &mut Adapter, _: IgnoredAny) -> Result<Field<Vec<bodies::Thr
     groups.retain(|group| matches!(group.state, State::Running | State::Stopped(_)));
     // A fault must not be among those that are left out.
     let weight = |group: &Group| match &group.state {
-        State::Stopped(stop) => {
-            (!matches!(stop.cause, Cause::Signal(_)), stop.cause == Cause::Plain)
-        }
+        State::Stopped(stop) => (!stop.cause.is_failure(), stop.cause == Cause::Plain),
         _ => (true, true),
     };
     groups.sort_by_key(weight);

@@ -7,7 +7,7 @@ use wb_symbols::{SourceFile, SourcePosition};
 use wb_target::Signal;
 
 /// Both ends of a link must have the same. Count up the last number when a type here changes.
-pub const VERSION: &str = concat!("wavebreak ", env!("CARGO_PKG_VERSION"), " (job protocol 3)");
+pub const VERSION: &str = concat!("wavebreak ", env!("CARGO_PKG_VERSION"), " (job protocol 4)");
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Order {
@@ -224,6 +224,10 @@ pub enum State {
 pub enum Ending {
     Code(i32),
     Signal(Signal),
+    /// The launcher has ended the job, since this rank has called `MPI_Abort`.
+    Aborted {
+        by: u32,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -247,9 +251,20 @@ pub enum Cause {
         expression: String,
     },
     Signal(Signal),
+    /// At the start of `MPI_Abort`.
+    Abort {
+        code: Option<i32>,
+    },
     /// By a step, an interrupt or an attach.
     Plain,
     Ended(Ending),
+}
+
+impl Cause {
+    /// Whether the program has gone wrong, rather than been stopped for the user.
+    pub fn is_failure(&self) -> bool {
+        matches!(self, Self::Signal(_) | Self::Abort { .. })
+    }
 }
 
 /// A frame, with no address, since those differ between ranks.

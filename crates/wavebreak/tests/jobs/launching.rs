@@ -117,11 +117,25 @@ fn a_crashed_rank_leaves_the_others_usable() {
 }
 
 #[test]
-fn an_abort_ends_the_job_with_its_status() {
-    let mut job = Prompt::launch(&Mpi::Open.launcher(3), &Mpi::Open.compile("ring.c"));
-    let printed = job.expect("run abort", &["... lost: ... link has closed."]);
-    assert!(!printed.contains("Quit"), "{printed}");
-    job.expect("print $_exitcode", &["$1 = 9"]);
+fn an_abort_stops_its_rank_and_then_ends_the_job_with_its_status() {
+    for mpi in [Mpi::Open, Mpi::Hydra] {
+        let mut job = Prompt::launch(&mpi.launcher(3), &mpi.compile("ring.c"));
+        job.expect("set parallel patience 1", &[]);
+        let line = place("ring.c", "abort");
+        let stop = format!("Rank 1 called MPI_Abort with error code 9, in main (...) at {line}");
+        job.expect("run abort", &[&stop, "...// @abort", "Ranks [0, 2] are still running."]);
+        job.expect("rank apply 1 print trouble", &["[1] = 0x... \"abort\""]);
+        job.expect("info breakpoints", &["[0-2] No breakpoints, ..."]);
+        let waiting = "Ranks [0, 2] are in MPI_Allreduce, ...";
+        job.await_answer(&["rank apply 0 2 continue &", "interrupt", "explain"], waiting);
+        job.expect("explain", &[&format!("{stop}."), waiting]);
+        job.expect("set parallel patience unlimited", &[]);
+        let end =
+            format!("... ended by the launcher, after rank 1 called MPI_Abort in main at {line}.");
+        let printed = job.expect("continue", &[&end]);
+        assert!(!printed.contains("Quit") && !printed.contains("lost"), "{printed}");
+        job.expect("print $_exitcode", &["$1 = 9"]);
+    }
 }
 
 #[test]

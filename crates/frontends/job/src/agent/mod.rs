@@ -3,6 +3,7 @@
 //! It outlives its rank until the link closes, and then exits as the rank did. So a launcher does
 //! not end the job because one rank has crashed.
 
+mod aborts;
 mod console;
 mod group;
 mod output;
@@ -59,6 +60,7 @@ struct Agent {
     told_selected: RefCell<Option<SourcePosition>>,
     told_breakpoints: RefCell<(u64, Vec<SavedBreakpoint>)>,
     groups: group::Groups,
+    abort_breakpoint: Option<u32>,
 }
 
 /// Returns the exit status, once the link has closed or the agent has been told to end.
@@ -75,6 +77,9 @@ pub fn serve(session: Session, table: Table, link: Link, post: Post) -> io::Resu
     debugger.session.set_integer("_rank", Some(post.rank.into()));
     debugger.session.setup_mut().environment.remove(std::ffi::OsStr::new(Secret::VARIABLE));
     debugger.session.sources_mut().set_last_resort(read_source);
+    let abort_breakpoint = (post.size > 1).then(|| aborts::add_breakpoint(&mut debugger.session));
+    let abort_breakpoint =
+        abort_breakpoint.transpose().map_err(|it| io::Error::other(it.to_string()))?;
     let output = RankOutput::capture(uplink.clone())?;
     let groups = group::Groups::default();
     groups.pass_on_signals()?;
@@ -93,6 +98,7 @@ pub fn serve(session: Session, table: Table, link: Link, post: Post) -> io::Resu
         told_selected: RefCell::default(),
         told_breakpoints: RefCell::default(),
         groups,
+        abort_breakpoint,
     });
     debugger.interfaces.observers.push(Rc::clone(&agent) as _);
     debugger.interfaces.companion = Some(Rc::clone(&agent) as _);

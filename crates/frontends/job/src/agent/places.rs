@@ -148,6 +148,11 @@ fn whereabouts_in(frames: &[KnownFrame]) -> Whereabouts {
     summarise(if is_own { frames } else { up_to_call(frames) })
 }
 
+/// The level of the innermost of the user's own frames, or 0.
+pub fn own_level(debugger: &Debugger, selection: Selection) -> usize {
+    up_to_call(&frames(debugger, selection)).iter().find(|it| it.is_own).map_or(0, |it| it.level)
+}
+
 pub fn selected_frames(debugger: &Debugger) -> Result<Vec<(usize, Place)>> {
     let selection = debugger.session.selection();
     debugger.session.engine().frame(selection)?;

@@ -1,6 +1,6 @@
 //! A rank's stops and state, in terms that other ranks' can equal.
 
-use super::{Agent, places};
+use super::{Agent, aborts, places};
 use crate::protocol::{Cause, Ending, News, State, Stop};
 use wb_commands::Debugger;
 use wb_commands::breakpoints::{caught_details, caught_summary};
@@ -157,7 +157,12 @@ impl Observer for Agent {
                 self.groups.forget_finished()
             }
             Event::Stopped(stop) => {
-                let cause = cause_of(stop);
+                let is_abort =
+                    self.abort_breakpoint.is_some_and(|it| stop.breakpoints.contains(&it));
+                let cause = match stop.place.filter(|_| is_abort) {
+                    Some(place) => Cause::Abort { code: aborts::error_code(debugger, place) },
+                    None => cause_of(stop),
+                };
                 let whereabouts = stop.place.map(|place| match cause {
                     Cause::Signal(_) => places::signalled_whereabouts(debugger, place),
                     _ => places::whereabouts(debugger, place),
@@ -165,11 +170,15 @@ impl Observer for Agent {
                 let brief = Stop { cause, whereabouts: whereabouts.unwrap_or_default() };
                 self.stop.replace(Some(brief.clone()));
                 self.stopped_at.set(stop.place.and_then(|place| with_pc(debugger, place)));
-                if !self.transcript.is_brief() {
+                if let Some(place) = stop.place.filter(|_| is_abort && stop.is_selected) {
+                    debugger.session.select_frame(places::own_level(debugger, place));
+                }
+                // The debugger itself says nothing of that breakpoint.
+                if !self.transcript.is_brief() && !is_abort {
                     return;
                 }
                 self.transcript.keep_only_errors();
-                if stop.is_final && !stop.causes.is_empty() {
+                if is_abort || stop.is_final && !stop.causes.is_empty() {
                     self.uplink.tell(News::Stop(brief));
                     stop.place.into_iter().for_each(|place| show_details(debugger, stop, place));
                 }

@@ -4,7 +4,7 @@ use super::Front;
 use super::live::{Answers, Live};
 use super::wording::{ranks_that, stop_text, subject, whereabouts_text};
 use crate::RankSet;
-use crate::protocol::{Cause, Outcome, Request, Standing, State, Stop, Whereabouts};
+use crate::protocol::{Outcome, Request, Standing, State, Whereabouts};
 use wb_commands::style::Style;
 use wb_commands::{Debugger, Result};
 
@@ -104,7 +104,9 @@ impl Front {
         let answers = live.ask_stopped(debugger, Request::Standing)?;
         // A crash is the likeliest reason for the others' wait.
         for (ranks, state) in live.job.states.among(&live.chosen()) {
-            if let State::Stopped(stop @ Stop { cause: Cause::Signal(_), .. }) = state {
+            if let State::Stopped(stop) = state
+                && stop.cause.is_failure()
+            {
                 say!(debugger, "{}.", stop_text(&ranks, stop));
             }
         }

@@ -173,10 +173,14 @@ impl Front {
         if command.class == Class::Data && !running.is_empty() && !live.teller.is_lone {
             say!(debugger, "{}", ranks_that(&running, "is", "are") + RUNNING_NOTE);
         }
+        if ["continue", "next", "step", "finish", "until", "advance"].contains(&&*command.name) {
+            live.job.expect_abort(&asked);
+        }
         live.teller.has_shown_stop = false;
         live.teller.has_failure = false;
         let answers = live.ask(debugger, &asked, request)?;
-        if answers.is_empty() && awaited.is_empty() {
+        let is_aborted = live.job.aborting.is_some() && asked.meets(&live.job.unlinked);
+        if answers.is_empty() && awaited.is_empty() && !is_aborted {
             bail!("No rank has answered.");
         }
         let (resumed, result) = live.show_answers(debugger, answers);

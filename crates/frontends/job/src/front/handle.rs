@@ -43,7 +43,7 @@ impl Front {
     }
 
     pub(super) fn map(&self) -> Option<RankMap> {
-        use crate::protocol::{Cause, Ending};
+        use crate::protocol::Ending;
         let groups = self.groups()?;
         let live = self.live().ok()?;
         let acting = live.acting();
@@ -56,7 +56,7 @@ impl Front {
         let group = |Group { ranks, state, description }| {
             let state = match state {
                 State::Running => RankState::Running,
-                State::Stopped(stop) if matches!(stop.cause, Cause::Signal(_)) => RankState::Failed,
+                State::Stopped(stop) if stop.cause.is_failure() => RankState::Failed,
                 State::Stopped(_) => RankState::Stopped,
                 State::NoProcess | State::Ended(Ending::Code(0)) => RankState::Ended,
                 State::Ended(_) | State::Lost => RankState::Failed,

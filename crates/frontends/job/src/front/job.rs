@@ -6,7 +6,9 @@ use crate::merged::ByRank;
 use crate::net::hub::{Event, Hub};
 use crate::net::link::Secret;
 use crate::net::route::{CALL_FROM_AFAR, Endpoint, Route};
-use crate::protocol::{News, Order, Report, Request, SavedBreakpoint, State};
+use crate::protocol::{
+    Cause, Ending, News, Order, Report, Request, SavedBreakpoint, State, Stop, Whereabouts,
+};
 use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
@@ -33,6 +35,8 @@ pub struct Job {
     /// Their links have closed, whether or not they had ended before.
     pub unlinked: RankSet,
     pub breakpoints: ByRank<Vec<SavedBreakpoint>>,
+    /// A rank that has been let go on in `MPI_Abort`, and where it has called that.
+    pub aborting: Option<(u32, Whereabouts)>,
 }
 
 impl Job {
@@ -53,6 +57,7 @@ impl Job {
             silent: RankSet::default(),
             unlinked: RankSet::default(),
             breakpoints: ByRank::default(),
+            aborting: None,
         })
     }
 
@@ -111,6 +116,17 @@ impl Job {
         self.states.ranks_where(|state| matches!(state, State::Running | State::Stopped(_)))
     }
 
+    /// For ranks that are about to go on. The launcher may end an agent before it can say more.
+    pub fn expect_abort(&mut self, ranks: &RankSet) {
+        let found = self.states.among(ranks).find_map(|(ranks, state)| match state {
+            State::Stopped(Stop { cause: Cause::Abort { .. }, whereabouts }) => {
+                Some((ranks.first()?, whereabouts.clone()))
+            }
+            _ => None,
+        });
+        self.aborting = self.aborting.take().or(found);
+    }
+
     /// The next thing to have happened, once it has been taken into account.
     pub fn next(&mut self, deadline: Instant) -> Option<Event<LauncherEvent>> {
         loop {
@@ -144,7 +160,16 @@ impl Job {
                 self.hosts.entry(host.clone()).or_default().add(ranks);
                 self.states.set(ranks, State::NoProcess);
             }
-            News::State(state) => self.states.set(ranks, state.clone()),
+            News::State(state) => {
+                self.aborting.take_if(|(rank, call)| {
+                    let has_left = match &*state {
+                        State::Stopped(stop) => stop.whereabouts != *call,
+                        other => *other == State::NoProcess,
+                    };
+                    has_left && ranks.meets(&RankSet::one(*rank))
+                });
+                self.states.set(ranks, state.clone())
+            }
             News::Selected(line) => self.selected.set(ranks, line.clone()),
             News::Breakpoints(saved) => self.breakpoints.set(ranks, saved.clone()),
             News::Silent => {
@@ -159,8 +184,14 @@ impl Job {
                 if self.size > 1 {
                     ranks.remove(&self.states.ranks_where(|it| matches!(it, State::Ended(_))));
                 }
+                let mut state = State::Lost;
+                if let Some((by, whereabouts)) = self.aborting.clone() {
+                    let ending = Ending::Aborted { by };
+                    state = State::Ended(ending);
+                    *news = News::Stop(Stop { cause: Cause::Ended(ending), whereabouts });
+                }
                 if !ranks.is_empty() {
-                    self.states.set(ranks, State::Lost);
+                    self.states.set(ranks, state);
                 }
             }
             _ => {}

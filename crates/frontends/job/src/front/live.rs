@@ -303,7 +303,14 @@ impl Live {
                 }
             }
         }
-        self.job.launchers.first().filter(|_| is_natural)?.status?.code()
+        let launcher = self.job.launchers.first().filter(|_| is_natural)?;
+        let status = launcher.status?;
+        let lost = self.job.states.ranks_where(|it| *it == State::Lost);
+        // It may be why they were lost.
+        if !lost.is_empty() && !status.success() && !self.teller.is_lone {
+            complain!(debugger, "{} has ended ({status}).", launcher.name);
+        }
+        status.code()
     }
 }
 

@@ -96,6 +96,9 @@ impl Teller {
                     say!(debugger, "{}", debugger.source_line(position));
                     debugger.session.sources_mut().look_at(position.clone());
                 }
+                if matches!(stop.cause, Cause::Abort { .. }) {
+                    say!(debugger, "\"continue\" lets the launcher end the job.");
+                }
             }
             News::Text(printed) => {
                 for Text { is_error, text } in printed {

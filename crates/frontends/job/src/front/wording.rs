@@ -68,6 +68,7 @@ fn ending_text(ending: Ending) -> String {
         Ending::Code(0) => "exited normally".into(),
         Ending::Code(code) => format!("exited with code {code}"),
         Ending::Signal(signal) => format!("terminated with {}", signal_text(signal)),
+        Ending::Aborted { by } => format!("ended by the launcher, after rank {by}'s MPI_Abort"),
     }
 }
 
@@ -86,12 +87,23 @@ fn stop_phrase(stop: &Stop, arguments: &str) -> String {
             format!("hit Watchpoint {number} ({}), {place}", Style::Plain.of(expression))
         }
         Cause::Signal(signal) => format!("received {}, in {place}", signal_text(*signal)),
+        Cause::Abort { code } => {
+            let code = code.map(|code| format!(" with error code {code}")).unwrap_or_default();
+            format!("called MPI_Abort{code}, in {}", place_with(&stop.whereabouts.place, arguments))
+        }
         Cause::Plain => format!("stopped in {place}"),
         Cause::Ended(ending) => format!("{}.", ending_text(*ending)),
     }
 }
 
 pub fn stop_text(ranks: &RankSet, stop: &Stop) -> String {
+    if let Cause::Ended(Ending::Aborted { by }) = stop.cause {
+        return format!(
+            "{} ended by the launcher, after rank {by} called MPI_Abort in {}.",
+            ranks_that(ranks, "was", "were"),
+            place_text(&stop.whereabouts.place)
+        );
+    }
     format!("{} {}", subject(ranks), stop_phrase(stop, " (...)"))
 }
 
