@@ -29,7 +29,7 @@ case $words[2] in
             {-s,--symbols=}'[take the symbols from this file]:file:_files' \
             {-p,--pid=}'[attach to a process]:process:_pids' \
             '--launcher=[debug every rank that this command starts]:command:' \
-            '--job=[attach to the ranks of a launcher]:process:_pids' \
+            '*--job=[attach to the ranks of a launcher]:process:_pids' \
             '--slurm-job=[attach to the ranks of a Slurm job]:id:' \
             {-i,--interpreter=}'[the interface to speak]:name:(console dap mi mi2 mi3 mi4)' \
             '*'{-d,--directory=}'[also look for sources there]:directory:_files -/' \

@@ -10,9 +10,8 @@ pub fn plan(options: &mut Options) -> Result<Option<Plan>, String> {
     if let Some(launcher) = &options.launcher {
         plans.push(Plan::of_launcher(launcher, &mut options.program)?);
     }
-    if let Some(pid) = &options.job {
-        let pid = wb_commands::parse_pid(pid).map_err(|error| format!("--job: {error}"))?;
-        plans.push(Plan::AttachToLauncher(pid));
+    if !options.jobs.is_empty() {
+        plans.push(Plan::of_running(&options.jobs).map_err(|error| format!("--job: {error}"))?);
     }
     plans.extend(options.slurm_job.clone().map(Plan::AttachToSlurm));
     if !options.cores.is_empty() {

@@ -26,6 +26,7 @@ What to debug:
     --launcher COMMAND   debug every rank that mpirun, srun or torchrun starts, or with
                          'ssh HOST' one program on another machine
     --job PID            attach to every rank of the launcher with this process id
+    --job HOST:PID       the same for a launcher on each node, as torchrun has; give it for each
     --slurm-job ID       attach to every rank of a Slurm job, or of its step JOB.STEP
     -s, --symbols FILE   take the program's symbols from this file
     --gpu CHOICE         the GPU to use, such as sim:gfx90a or none (also WAVEBREAK_GPU)
@@ -70,7 +71,7 @@ pub struct Options {
     /// Those of several ranks.
     pub cores: Vec<PathBuf>,
     pub launcher: Option<String>,
-    pub job: Option<String>,
+    pub jobs: Vec<String>,
     pub slurm_job: Option<String>,
     pub gpu: Option<String>,
     pub interpreter: Option<String>,
@@ -202,7 +203,7 @@ pub fn parse_options(words: impl IntoIterator<Item = OsString>) -> Result<Reques
             "init-command" => options.early_steps.push(Step::File(value.into())),
             "init-eval-command" => options.early_steps.push(Step::Command(text)),
             "interpreter" => options.interpreter = Some(text),
-            "job" => options.job = Some(text),
+            "job" => options.jobs.push(text),
             "launcher" => options.launcher = Some(text),
             "slurm-job" => options.slurm_job = Some(text),
             "nh" => options.no_home_init_file = true,

@@ -99,7 +99,9 @@ fn launch_job(adapter: &mut Adapter, launch: arguments::Launch) -> Result {
 pub fn attach(adapter: &mut Adapter, attach: arguments::Attach) -> Result {
     let plan = match attach.job {
         Some(Pid::Number(pid)) => Some(Plan::AttachToLauncher(pid)),
-        Some(Pid::Text(pid)) => Some(Plan::AttachToLauncher(wb_commands::parse_pid(&pid)?)),
+        Some(Pid::Text(text)) => {
+            Some(Plan::of_running(&text.split(' ').map(String::from).collect::<Vec<_>>())?)
+        }
         None => attach.slurm_job.map(Plan::AttachToSlurm),
     };
     if let Some(plan) = plan {

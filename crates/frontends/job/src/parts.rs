@@ -65,6 +65,8 @@ pub(crate) enum Part {
     Slurm { route: Route, job: String },
     /// The same for the ranks under the hydra proxy that calls its launcher at this address.
     Hydra { route: Route, control_port: String },
+    /// The same for the ranks under a launcher on this machine.
+    Under { route: Route, launcher: u32 },
 }
 
 impl Part {
@@ -82,6 +84,9 @@ impl Part {
             }
             Self::Hydra { route, control_port } => {
                 words.extend(["hydra".into(), route.to_string(), control_port.clone()])
+            }
+            Self::Under { route, launcher } => {
+                words.extend(["under".into(), route.to_string(), launcher.to_string()])
             }
             Self::Existing { route, size, subjects } => {
                 words.extend(["existing".into(), route.to_string(), size.to_string()]);
@@ -117,6 +122,9 @@ impl Part {
             ["slurm", route, job] => Self::Slurm { route: route.parse().ok()?, job: (*job).into() },
             ["hydra", route, port] => {
                 Self::Hydra { route: route.parse().ok()?, control_port: (*port).into() }
+            }
+            ["under", route, launcher] => {
+                Self::Under { route: route.parse().ok()?, launcher: launcher.parse().ok()? }
             }
             ["agent", route, size, word] => {
                 let (rank, subject) = subject(word)?;
@@ -204,6 +212,12 @@ impl Context<'_> {
             Part::Hydra { route, control_port } => {
                 self.start_agents_for(&route, Processes::list()?.ranks_of_hydra(&control_port))
             }
+            Part::Under { route, launcher } => match Processes::list()?.ranks_under(launcher) {
+                Ok(found) if found.pids.is_empty() => {
+                    Err(io::Error::other(format!("no ranks were found under process {launcher}")))
+                }
+                found => self.start_agents_for(&route, found),
+            },
         }
     }
 

@@ -60,6 +60,35 @@ fn an_attached_job_runs_on_when_the_front_end_dies() {
 }
 
 #[test]
+fn a_job_of_several_launchers_is_attached_to_as_one() {
+    let scratch = tempfile::tempdir().unwrap();
+    let gate = scratch.path().join("gate");
+    let mut launchers = [0, 1].map(|rank| {
+        let rank = format!("RANK={rank} WORLD_SIZE=2 {} {}", tasks(), gate.display());
+        Background::start(&format!("sh -c '{rank}; exit $?'"))
+    });
+    launchers.iter().for_each(|launcher| launcher.await_text("waiting", 1));
+    let [here, there] = [launchers[0].pid(), format!("far:{}", launchers[1].pid())];
+    // The remote shell leaves out the host, and runs the line here.
+    let shell = "set parallel remote-shell sh -c 'eval \"$1\"'";
+    let (is_well, printed) =
+        batch(&["-iex", shell, "--job", &here, "--job", &there, "-ex", "print -ranks $_rank"]);
+    assert_lines(&printed, &["Attached to ranks [0-1].", "[0] = 0", "[1] = 1"]);
+    assert!(is_well);
+
+    let other = Background::start("sleep 600");
+    let (is_well, printed) = batch(&["-iex", shell, "--job", &format!("far:{}", other.pid())]);
+    assert_lines(&printed, &[&format!("... no ranks were found under process {}.", other.pid())]);
+    assert!(!is_well);
+    assert_lines(&batch(&["--job", "-oX:1"]).1, &["... --job: \"-oX\" is not a host's name."]);
+    std::fs::write(gate, "").unwrap();
+    for launcher in &mut launchers {
+        assert!(launcher.await_end());
+        assert_eq!(launcher.printed().matches(" steps\n").count(), 1);
+    }
+}
+
+#[test]
 fn a_process_with_no_ranks_is_refused_unharmed() {
     let other = Background::start("sleep 600");
     let (is_well, printed) = batch(&["--job", &other.pid(), "-ex", "explain"]);

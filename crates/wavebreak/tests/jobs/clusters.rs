@@ -1,7 +1,7 @@
 //! Jobs over several hosts, and under Slurm and `torchrun`. `cargo xtask clusters` runs these.
 
 use crate::attaching::explain_and_release;
-use crate::cluster::{on_cluster, shell, tool};
+use crate::cluster::{NODES, on_cluster, shell, tool};
 use crate::driver::*;
 use crate::launching::{debug_over_ssh, debug_ring};
 use crate::safety::listening_ports;
@@ -147,6 +147,41 @@ fn slurm_launches_and_a_hung_step_is_explained() {
         let (is_well, printed) = batch(&["--slurm-job", "999", "-ex", "explain"]);
         assert_lines(&printed, &["Slurm has no running job 999."]);
         assert!(!is_well);
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_torchrun_on_each_host_is_attached_to() {
+    on_cluster(|cluster| {
+        cluster.start_ssh();
+        let torchrun = tool("TORCHRUN");
+        let [script, gate] =
+            [source_path("jobs/reduce.py"), cluster.directory.join("gate")].map(text);
+        let mut nodes = [0, 1].map(|node| {
+            Background::start(&format!(
+                "{} {torchrun} --nnodes 2 --node-rank {node} --nproc-per-node 2 --master-addr node1 \
+                 {script} {gate}",
+                cluster.enter(node)
+            ))
+        });
+        nodes.iter().for_each(|node| node.await_text("waiting", 2));
+        let [first, second] =
+            [0, 1].map(|node| format!("--job={}:{}", NODES[node], nodes[node].pid()));
+        let mut job = Prompt::start(&[], &[&first, &second]);
+        assert_lines(&job.0.shown, &["Attached to ranks [0-3]."]);
+        let waiting = format!(
+            "Ranks [0, 2-3] are in torch.distributed.all_reduce, called from <module> at ...{}.",
+            place("reduce.py", "reduce")
+        );
+        job.await_answer(&["continue &", "interrupt", "explain"], &waiting);
+        job.expect("info ranks 1-2", &["* 1 ...node1 ...", "* 2 ...node2 ..."]);
+        job.expect("detach", &["Ranks [0-3] were detached."]);
+        cluster.write("gate", "");
+        for node in &mut nodes {
+            assert!(node.await_end());
+            assert_eq!(node.printed().matches("total 10").count(), 2);
+        }
     });
 }
 

@@ -60,11 +60,31 @@ impl Front {
                     bail!("No ranks were found under process {pid}. {error}")
                 }
                 Err(error) => {
-                    warning!(debugger, "Only the ranks on this machine are known. {error}")
+                    warning!(
+                        debugger,
+                        "Only the ranks on this machine are known. {error} If each node has its own, \
+                         give --job HOST:PID for each."
+                    )
                 }
             }
         }
         self.start_agents(debugger, size, hosts, None)
+    }
+
+    pub(super) fn attach_to_nodes(
+        &self,
+        debugger: &mut Debugger,
+        launchers: &[(Option<String>, u32)],
+    ) -> Result {
+        let mut job = Job::new()?;
+        let route = listen(debugger, &mut job)?;
+        for (host, launcher) in launchers {
+            let part = Part::Under { route: route.clone(), launcher: *launcher };
+            let host = host.clone().filter(|host| !is_this_host(host));
+            self.start_on(debugger, &mut job, host, &part)?;
+        }
+        self.adopt(debugger, Live::new(job, true), None, None)?;
+        self.open(debugger)
     }
 
     fn attach_to_hydra(

@@ -30,7 +30,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use wb_commands::jobs::Companion;
 use wb_commands::table::{CommandId, ROOT};
-use wb_commands::{Debugger, Result};
+use wb_commands::{Debugger, Result, parse_pid};
 
 /// Where the job comes from.
 #[derive(Clone, Debug)]
@@ -44,6 +44,8 @@ pub enum Plan {
     },
     /// It is running, under the launcher with this process id.
     AttachToLauncher(u32),
+    /// It is running, under a launcher on each of some hosts, where `None` is this one.
+    AttachToNodes(Vec<(Option<String>, u32)>),
     /// It is running, with this id.
     AttachToSlurm(String),
     Cores(Vec<PathBuf>),
@@ -69,6 +71,22 @@ impl Plan {
             Some("ssh") => Ok(Self::Ssh { words, program: program.take() }),
             Some(_) => Ok(Self::Launch(words)),
         }
+    }
+
+    /// For the values of `--job`, each of which is `PID` or `HOST:PID`.
+    pub fn of_running(texts: &[String]) -> Result<Self> {
+        let launcher = |text: &String| match text.rsplit_once(':') {
+            Some((host, _)) if host.is_empty() || host.starts_with('-') => {
+                bail!("{host:?} is not a host's name.")
+            }
+            Some((host, pid)) => Ok((Some(host.to_owned()), parse_pid(pid)?)),
+            None => Ok((None, parse_pid(text)?)),
+        };
+        let launchers: Vec<_> = texts.iter().map(launcher).collect::<Result<_>>()?;
+        Ok(match launchers[..] {
+            [(None, pid)] => Self::AttachToLauncher(pid),
+            _ => Self::AttachToNodes(launchers),
+        })
     }
 
     fn can_run(&self) -> bool {
@@ -183,6 +201,7 @@ impl Companion for Front {
             Plan::Launch(_) => Ok(()),
             Plan::Ssh { .. } => self.launch(debugger),
             Plan::AttachToLauncher(pid) => self.attach_to_launcher(debugger, *pid),
+            Plan::AttachToNodes(launchers) => self.attach_to_nodes(debugger, launchers),
             Plan::AttachToSlurm(id) => self.attach_to_slurm(debugger, id),
             Plan::Cores(files) => self.open_cores(debugger, files),
         }
