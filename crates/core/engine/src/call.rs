@@ -265,7 +265,11 @@ impl Engine {
         let started = self.start(self.selection_of(key), Some(Plan::call_ending_at(ends)), false);
         // A breakpoint on the function's first instruction is to be hit.
         self.threads.entry(key).and_modify(|thread| thread.seen_pc = None);
-        let outcome = started.map(|()| self.await_call(key, timeout));
+        let is_alone = match self.non_stop {
+            true => !suspended.state.is_running(),
+            false => !self.scheduler.is_free(key.inferior),
+        };
+        let outcome = started.map(|()| self.await_call(key, timeout, is_alone));
         self.calls.end();
         self.held_hits = held_hits;
         _ = self.set_activity(key, suspended.activity);
@@ -280,9 +284,13 @@ impl Engine {
         outcome
     }
 
-    fn await_call(&mut self, key: ThreadKey, timeout: Option<Duration>) -> StopReport {
+    fn await_call(
+        &mut self,
+        key: ThreadKey,
+        timeout: Option<Duration>,
+        mut is_alone: bool,
+    ) -> StopReport {
         let started = Instant::now();
-        let mut is_alone = !self.non_stop && !self.scheduler.is_free(key.inferior);
         let mut is_stopping = false;
         let mut timed_out = false;
         let mut report = loop {
@@ -299,12 +307,15 @@ impl Engine {
             }
             if is_alone && started.elapsed() >= ALONE_FOR {
                 is_alone = false;
-                self.free_inferior(key.inferior);
+                // In non-stop mode the others run already, but their stops have not been looked at.
+                if !self.non_stop {
+                    self.free_inferior(key.inferior);
+                }
                 self.calls.set_shared(true);
                 self.work_left = true;
             }
         };
-        if self.calls.is_shared() {
+        if self.calls.is_shared() && !self.non_stop {
             self.calls.set_shared(false);
             self.halt_now();
         }

@@ -85,7 +85,10 @@ impl LastStop {
 impl Session {
     /// Serves the programs until something happens, an input is readable, or `patience` runs out.
     pub fn turn(&mut self, inputs: &[BorrowedFd<'_>], patience: Option<Duration>) -> Wake {
-        self.engine.turn(inputs, patience)
+        let patience = patience.into_iter().chain(self.waiting.time_left()).min();
+        let wake = self.engine.turn(inputs, patience);
+        self.end_overdue_wait();
+        wake
     }
 
     pub fn has_events(&self) -> bool {
@@ -184,6 +187,8 @@ impl Session {
         let is_final = !self.waiting.has_next_step(&report, &self.engine);
         if was_awaited && is_final {
             self.end_wait();
+        } else if !was_awaited && thread.is_some() {
+            self.waiting.note_other_stop();
         }
         let is_all_stop = !self.engine.is_non_stop();
         let StopReport { inferior, causes, commands, breakpoints, .. } = report;

@@ -1,8 +1,13 @@
 //! What a request to run is waiting for, and what is still to be done for it.
 
-use crate::{Direction, Session};
+use crate::{Direction, Event, Session};
 use std::collections::BTreeMap;
-use wb_engine::{Cause, Engine, InferiorId, Selection, StepKind, StopReport, ThreadKey};
+use std::time::{Duration, Instant};
+use wb_engine::{Cause, Change, Engine, InferiorId, Selection, StepKind, StopReport, ThreadKey};
+
+/// How long a step is still waited for once another thread has stopped, in non-stop mode. It may
+/// need that thread, which only the user can resume.
+const STEP_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
 struct Awaited {
@@ -10,6 +15,7 @@ struct Awaited {
     thread: Option<ThreadKey>,
     /// Every thread was resumed, so the first to stop ends the wait.
     any_stop_will_do: bool,
+    deadline: Option<Instant>,
 }
 
 #[derive(Clone, Copy)]
@@ -52,6 +58,7 @@ impl Waiting {
             inferior: selection.inferior,
             thread: selection.thread,
             any_stop_will_do,
+            deadline: None,
         });
     }
 
@@ -73,6 +80,17 @@ impl Waiting {
             .thread
             .is_some_and(|key| engine.has_command(key) || self.steps.contains_key(&key));
         !is_stepping && (awaited.inferior == report.inferior || thread.is_some())
+    }
+
+    /// A thread has stopped that the wait is not for.
+    pub fn note_other_stop(&mut self) {
+        if let Some(awaited) = &mut self.awaited {
+            awaited.deadline.get_or_insert_with(|| Instant::now() + STEP_PATIENCE);
+        }
+    }
+
+    pub fn time_left(&self) -> Option<Duration> {
+        Some(self.awaited?.deadline?.saturating_duration_since(Instant::now()))
     }
 
     pub fn plan_steps(&mut self, key: ThreadKey, steps: Steps) {
@@ -125,13 +143,33 @@ impl Session {
         }
     }
 
+    /// Leaves a step to go on in the background, if it has outlasted another thread's stop.
+    pub(crate) fn end_overdue_wait(&mut self) {
+        if self.waiting.time_left() != Some(Duration::ZERO) || self.has_events() {
+            return;
+        }
+        let Some(awaited) = &mut self.waiting.awaited else { return };
+        awaited.deadline = None;
+        if self.engine.threads().any(|thread| !thread.is_running()) {
+            self.end_wait();
+            let text =
+                "[The step goes on in the background: it may be waiting for a stopped thread.]";
+            self.events.push_back(Event::Changed(Change::Notice(text.into())));
+        }
+    }
+
     /// For the commands of another thread's breakpoint, which may wait for stops of their own.
     pub fn suspend_wait(&mut self) -> SuspendedWait {
         SuspendedWait(self.waiting.awaited.take())
     }
 
+    /// Its stop may have come meanwhile.
     pub fn resume_wait(&mut self, SuspendedWait(awaited): SuspendedWait) {
-        if self.engine.is_anything_running() || self.engine.is_stop_due() {
+        let is_running = match awaited.and_then(|it| it.thread) {
+            Some(key) => self.engine.thread(key).is_ok_and(|thread| thread.is_running()),
+            None => self.engine.is_anything_running(),
+        };
+        if is_running || self.engine.is_stop_due() {
             self.waiting.awaited = awaited;
         }
     }
