@@ -15,7 +15,7 @@ pub(super) struct C {
 
 impl Rules for C {
     fn parse<'t>(&self, text: &'t str, commas: bool, cx: &dyn Context) -> Result<Parsed<'t>> {
-        // Rust has no rules of its own, but its printers ask for its empty tuple.
+        // Rust's printers ask for its empty tuple.
         if text.trim() == "()" && cx.language() == wb_symbols::Language::Rust {
             let unit = Type::record(wb_symbols::RecordKeyword::Struct, Some("()"), 0, Vec::new());
             let root = crate::syntax::Node::Literal(Value::from_bytes(unit, Vec::new()));
@@ -38,8 +38,9 @@ impl Rules for C {
         value.ty().clone()
     }
 
-    fn print(&self, _: &mut Printer, _: &Value, _: usize) -> Result<bool> {
-        Ok(false)
+    fn print(&self, printer: &mut Printer, value: &Value, depth: usize) -> Result<bool> {
+        Ok(printer.cx.language() == wb_symbols::Language::Rust
+            && super::rust::print(printer, value, depth)?)
     }
 
     fn declare(&self, ty: &Type, name: &str) -> String {

@@ -4,6 +4,7 @@
 mod c;
 pub(crate) mod fortran;
 pub mod python;
+mod rust;
 
 use std::ops::Range;
 

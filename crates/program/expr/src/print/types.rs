@@ -331,7 +331,9 @@ impl Body<'_> {
     fn write(&mut self, keyword: RecordKeyword) {
         let class = self.class;
         let flags = self.describer.flags;
-        let fields: Vec<&Field> = class.fields().iter().filter(|field| !field.artificial).collect();
+        let variants = class.variant_fields();
+        let fields: Vec<&Field> =
+            class.fields().iter().chain(&variants).filter(|field| !field.artificial).collect();
         let mut methods = class.methods(|_| true);
         methods.retain(|method| !method.artificial);
         let (typedefs, inner): (Vec<_>, Vec<_>) = class
@@ -346,7 +348,11 @@ impl Body<'_> {
             .chain(typedefs.iter().map(|nested| nested.access));
         self.access = accesses.any(|access| access != usual).then_some(None);
 
-        if class.fields().is_empty() && methods.is_empty() && typedefs.is_empty() {
+        if class.fields().is_empty()
+            && variants.is_empty()
+            && methods.is_empty()
+            && typedefs.is_empty()
+        {
             self.line(
                 "",
                 4,

@@ -3,8 +3,11 @@
 use gimli::constants::*;
 
 use super::record::read_field;
-use super::{Field, RecordKeyword, Type};
+use super::{Field, RecordKeyword, Type, TypeKind};
 use crate::dwarf::Die;
+
+/// Damaged types can hold themselves.
+const MOST_NESTING: u32 = 12;
 
 impl Type {
     fn variant_part(&self) -> Option<Die> {
@@ -38,17 +41,25 @@ impl Type {
         });
         let mask = u128::MAX.checked_shr(128 - width as u32).unwrap_or(0);
         let signed = self.discriminant().is_some_and(|field| {
-            matches!(field.ty.bare_kind(), super::TypeKind::Integer { signed: true })
+            matches!(field.ty.bare_kind(), TypeKind::Integer { signed: true })
         });
         let is_selected = |variant: &&Die| {
             selector(variant, signed).is_some_and(|selector| (selector ^ discriminant) & mask == 0)
         };
-        let is_default = |variant: &&Die| !variant.has(DW_AT_discr_value);
-        let Some(chosen) =
-            variants.iter().find(is_selected).or_else(|| variants.iter().find(is_default))
-        else {
+        // A variant that can have no value may be given another's discriminant, or none.
+        let is_possible = |variant: &&Die| !is_impossible(variant, class, MOST_NESTING);
+        let selected = variants.iter().filter(is_selected).find(is_possible);
+        let mut defaults: Vec<&Die> =
+            variants.iter().filter(|it| !it.has(DW_AT_discr_value)).collect();
+        if selected.is_none() && defaults.len() > 1 {
+            defaults.retain(is_possible);
+            if defaults.len() > 1 {
+                return Self::not_understood("a record that does not say which variant it is");
+            }
+        }
+        let Some(chosen) = selected.or(defaults.pop()) else {
             let name = format!("<no variant has the discriminant {}>", discriminant & mask);
-            return Self::new(super::TypeKind::Unknown, Some(&name), 0);
+            return Self::new(TypeKind::Unknown, Some(&name), 0);
         };
         let own = chosen.children_tagged(|tag| tag == DW_TAG_member);
         let fields = self.fields().iter().cloned().chain(own.map(|die| read_field(&die, class)));
@@ -66,6 +77,31 @@ impl Type {
             fields.extend(members.map(|die| read_field(&die, class)));
         }
         fields
+    }
+}
+
+/// Whether a variant has a member that can have no value.
+fn is_impossible(variant: &Die, class: &Die, levels: u32) -> bool {
+    let mut members = variant.children_tagged(|tag| tag == DW_TAG_member);
+    members.any(|die| has_no_values(&read_field(&die, class).ty, levels))
+}
+
+/// As Rust's `!`, an enum with no variants, and whatever must hold one of those.
+fn has_no_values(ty: &Type, levels: u32) -> bool {
+    let Some(levels) = levels.checked_sub(1) else { return false };
+    if let Some((class, part)) = ty.class_entry().zip(ty.variant_part()) {
+        let mut variants = part.children_tagged(|tag| tag == DW_TAG_variant);
+        return variants.all(|variant| is_impossible(&variant, class, levels));
+    }
+    match ty.bare_kind() {
+        TypeKind::Record(record) if record.keyword != RecordKeyword::Union => {
+            ty.fields().iter().any(|field| has_no_values(&field.ty, levels))
+        }
+        TypeKind::Array { element, .. } => {
+            ty.array_length().is_some_and(|length| length > 0) && has_no_values(element, levels)
+        }
+        TypeKind::Enum(enumeration) => enumeration.enumerators.is_empty(),
+        _ => ty.name() == Some("!"),
     }
 }
 
