@@ -52,13 +52,8 @@ pub enum Change {
     },
     /// Its locations or its hit count have changed, or it has deleted itself.
     BreakpointChanged(u32),
-    /// The thread waits until [`crate::Engine::answer_question`] says for which of these lanes each
-    /// breakpoint's script wants it to stop, and for which each of `conditions` holds.
-    Question {
-        thread: ThreadKey,
-        breakpoints: Vec<(u32, LaneMask)>,
-        conditions: Vec<(u32, LaneMask)>,
-    },
+    /// A thread's stop needs scripts, and waits for [`crate::breakpoint::answer_question`].
+    Question,
     /// An expression has been assigned to.
     MemoryWritten {
         selection: crate::Selection,

@@ -73,7 +73,7 @@ pub struct Engine {
     halting: control::Halting,
     held_hits: control::HeldHits,
     calls: control::Calls,
-    questions: breakpoint::Questions,
+    question: breakpoint::Question,
     /// The command that is moving through a recording.
     travel: Option<reverse::Travel>,
     /// The next turn must not wait.
@@ -115,7 +115,7 @@ impl Engine {
             halting: Default::default(),
             held_hits: Default::default(),
             calls: Default::default(),
-            questions: Default::default(),
+            question: Default::default(),
             travel: None,
             work_left: false,
             waiting: BTreeSet::new(),

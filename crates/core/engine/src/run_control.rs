@@ -347,7 +347,9 @@ impl Engine {
             .threads
             .get(&key)
             .filter(|thread| thread.is_running() && thread.pending.is_none())?;
-        if self.process(key.inferior).ok()?.vfork == Some(Vfork::HeldParent) {
+        if self.process(key.inferior).ok()?.vfork == Some(Vfork::HeldParent)
+            || self.question.is_about(key) && !self.calls.is_active_in(key)
+        {
             return None;
         }
         let resume = thread.state.is_held().then(|| {

@@ -9,6 +9,13 @@ use wb_target::{Fault, Host, HostSignal, LaneMask, Signal, Stop, StopReason};
 /// How many stops are looked at before the loop attends to other things.
 const STOPS_PER_TURN: usize = 8192;
 
+/// The part of a stop's examination that depends on whether a breakpoint stops the thread.
+pub(crate) enum Sequel {
+    Place { pc: u64, executed: bool },
+    Signal { signal: Signal, fault: Option<Fault> },
+    Fork { child: Box<dyn Host>, vfork: bool },
+}
+
 impl Engine {
     /// The first waiting thread whose stop may be looked at now.
     pub(crate) fn next_stop(&self) -> Option<ThreadKey> {
@@ -35,7 +42,7 @@ impl Engine {
                 .or_else(|| self.waiting.iter().find(|it| running(it) || is_loading(it)));
             return next.copied();
         }
-        if self.questions.is_open() {
+        if self.question.is_open() {
             return None;
         }
         let is_due = |thread: &&Thread| {
@@ -66,21 +73,51 @@ impl Engine {
             else {
                 continue;
             };
-            let Some(pending) = self.put_question(key, pending) else { continue };
-            let mut hits = Hits::default();
+            let mut hits = Hits::new(!self.calls.is_active());
             if let Err(error) = self.examine(key, pending, &mut hits) {
-                hits.stop = true;
-                hits.causes.push(Cause::Failed(error));
+                hits.fail(error);
             }
-            self.questions.forget_answers(key);
-            self.conclude(key, hits);
+            if hits.is_undecided() {
+                self.put_question(key, hits);
+            } else {
+                self.conclude(key, hits);
+            }
         }
         count > 0
     }
 
+    /// For a stop whose scripts have had their say.
+    pub(crate) fn finish_examining(&mut self, key: ThreadKey, mut hits: Hits) {
+        if let Some(Err(error)) = hits.sequel.take().map(|it| self.go_on_with(key, it, &mut hits)) {
+            hits.fail(error);
+        }
+        self.conclude(key, hits);
+    }
+
+    fn go_on_with(&mut self, key: ThreadKey, sequel: Sequel, hits: &mut Hits) -> Result {
+        match sequel {
+            _ if hits.is_undecided() => hits.sequel = Some(sequel),
+            Sequel::Place { pc, executed } => {
+                self.advance_activity(key, executed, hits)?;
+                // Whatever its command, a thread must not run on from where an abandoned call
+                // returns to.
+                hits.stop = hits.stop || self.finish_abandoned_call(key, pc)?;
+            }
+            Sequel::Signal { .. } if hits.stop => {}
+            Sequel::Signal { signal, fault } => self.handle_signal(key, signal, fault, hits)?,
+            // A fork that is caught is followed when the program goes on, so the user can still
+            // choose how.
+            Sequel::Fork { child, vfork } if hits.stop => {
+                self.file_stop(key, Pending::CaughtFork { child, vfork })
+            }
+            Sequel::Fork { child, vfork } => _ = self.follow_fork(key, child, vfork)?,
+        }
+        Ok(())
+    }
+
     pub(crate) fn conclude(&mut self, key: ThreadKey, mut hits: Hits) {
         if let Some(causes) = self.calls.take_broken_condition() {
-            hits = Hits { stop: true, causes, ..Hits::default() };
+            hits = Hits::stopping_for(causes);
         }
         let Some(thread) = self.threads.get(&key) else { return };
         // The interrupt must show, or a count of steps would go on.
@@ -133,7 +170,10 @@ impl Engine {
     fn examine(&mut self, key: ThreadKey, pending: Pending, hits: &mut Hits) -> Result {
         match pending {
             Pending::Stop(stop) => return self.examine_stop(key, stop, hits),
-            Pending::Fork { child, vfork } => return self.examine_fork(key, child, vfork, hits),
+            Pending::Fork { child, vfork } => {
+                self.gather_catches(key, Caught::Fork { pid: child.pid(), vfork }, hits);
+                self.go_on_with(key, Sequel::Fork { child, vfork }, hits)?;
+            }
             Pending::CaughtFork { child, vfork } => _ = self.follow_fork(key, child, vfork)?,
             Pending::VforkDone => self.on_vfork_done(key.inferior),
             Pending::Exec => {
@@ -148,23 +188,6 @@ impl Engine {
             }
         }
         Ok(())
-    }
-
-    /// A fork that is caught is followed when the program goes on, so the user can still choose
-    /// how.
-    fn examine_fork(
-        &mut self,
-        key: ThreadKey,
-        child: Box<dyn Host>,
-        vfork: bool,
-        hits: &mut Hits,
-    ) -> Result {
-        self.gather_catches(key, Caught::Fork { pid: child.pid(), vfork }, hits);
-        if hits.stop {
-            self.file_stop(key, Pending::CaughtFork { child, vfork });
-            return Ok(());
-        }
-        self.follow_fork(key, child, vfork).map(drop)
     }
 
     pub(crate) fn examine_stop(&mut self, key: ThreadKey, stop: Stop, hits: &mut Hits) -> Result {
@@ -266,12 +289,20 @@ impl Engine {
                 return Ok(());
             }
         }
-        let handling = self.signals[signal];
-        self.thread_mut(key)?.signal = handling.pass.then_some(signal);
+        self.thread_mut(key)?.signal = self.signals[signal].pass.then_some(signal);
         self.gather_catches(key, Caught::Signal(signal), hits);
-        if hits.stop {
-            return Ok(());
-        }
+        self.go_on_with(key, Sequel::Signal { signal, fault }, hits)
+    }
+
+    /// Does what `handle` says with a signal that no catchpoint has stopped for.
+    fn handle_signal(
+        &mut self,
+        key: ThreadKey,
+        signal: Signal,
+        fault: Option<Fault>,
+        hits: &mut Hits,
+    ) -> Result {
+        let handling = self.signals[signal];
         if handling.stop || signal == signals::SIGINT && self.calls.is_active() {
             // Where the culprit is not known, it is at least one of the active lanes.
             let lanes = fault.as_ref().map(|fault| fault.lanes).filter(|&lanes| lanes != 0);
@@ -331,10 +362,7 @@ impl Engine {
         if active != 0 {
             self.gather_code_hits(key, pc, active, hits);
         }
-        self.advance_activity(key, executed, hits)?;
-        // Whatever its command, a thread must not run on from where an abandoned call returns to.
-        hits.stop = hits.stop || self.finish_abandoned_call(key, pc)?;
-        Ok(())
+        self.go_on_with(key, Sequel::Place { pc, executed }, hits)
     }
 }
 

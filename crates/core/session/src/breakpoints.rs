@@ -165,11 +165,6 @@ impl Session {
         self.engine.fix_watched_memory(number, text, memory);
     }
 
-    /// See [`wb_engine::Change::Question`].
-    pub fn answer_question(&mut self, answers: wb_engine::breakpoint::Answers) {
-        self.engine.answer_question(answers);
-    }
-
     pub fn change_breakpoint(&mut self, number: u32, change: BreakpointChange) -> Result {
         let engine = &mut self.engine;
         match change {

@@ -7,12 +7,10 @@ use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::rc::Rc;
-use wb_engine::breakpoint::{Answers, ask_script, script_stops};
-use wb_engine::{Engine, EngineOwner, Evaluation, Selection, ThreadKey};
+use wb_engine::{Engine, EngineOwner, Evaluation, Selection};
 use wb_expr::Value;
 use wb_session::Event;
 use wb_symbols::LoadedModule;
-use wb_target::{LaneMask, lanes_of};
 
 pub type StartExtension = fn(&mut Debugger) -> Result<Rc<dyn Extension>>;
 
@@ -320,36 +318,11 @@ impl Debugger {
         }
     }
 
-    pub(crate) fn answer_question(
-        &mut self,
-        thread: ThreadKey,
-        asked: &[(u32, LaneMask)],
-        conditions: &[(u32, LaneMask)],
-    ) {
+    pub(crate) fn answer_question(&mut self) {
         self.begin_request();
-        let mut answers = Answers::default();
-        for &(number, lanes) in conditions {
-            let Some(condition) = self.session.engine().questioned_condition(number) else {
-                continue;
-            };
-            for lane in lanes_of(lanes) {
-                let verdict = condition.holds(&self.evaluation(Selection::of_lane(thread, lane)));
-                let has_failed = verdict.is_err();
-                answers.verdicts.insert((number, lane), verdict.map_err(Into::into));
-                if has_failed {
-                    break;
-                }
-            }
-        }
-        let stops = asked.iter().map(|&(number, lanes)| {
-            let ask =
-                |lane| script_stops(number, &self.evaluation(Selection::of_lane(thread, lane)));
-            (number, ask_script(lanes, ask))
-        });
-        answers.stops = stops.collect();
+        wb_engine::breakpoint::answer_question(self);
         // What the script printed comes before what the program prints next.
         self.output.console().flush();
-        self.session.answer_question(answers);
     }
 
     pub(crate) fn complete_by_script(&mut self, id: u32, line: &str, from: usize) -> Completions {

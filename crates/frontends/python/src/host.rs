@@ -9,7 +9,7 @@ use wb_symbols::Program;
 
 enum Owner<'a> {
     Debugger(&'a mut Debugger),
-    /// The engine has called the script itself, as it does for a `dprintf` or a watchpoint.
+    /// The engine has called the script itself, as it does to show a watched value.
     Engine(&'a mut Engine, Selection),
 }
 
@@ -60,8 +60,8 @@ impl<'a> Host<'a> {
         match &mut self.owner {
             Owner::Debugger(debugger) => Ok(debugger),
             Owner::Engine(..) => bail!(
-                "Commands and settings cannot be used by a script that a dprintf, a watchpoint, \
-                 a catchpoint or a call has started."
+                "Commands and settings cannot be used here: the debugger is in the middle of a stop \
+                 or of a call."
             ),
         }
     }

@@ -1,5 +1,6 @@
 //! Catchpoints: stops for events rather than places.
 
+use super::arrival::{Arrival, Purpose};
 use super::{Caught, Hits, Kind, Pattern};
 use crate::location::Found;
 use crate::{Cause, Engine, Inferior, ThreadKey, signals};
@@ -136,10 +137,9 @@ impl Engine {
         let Some(breakpoint) = self.breakpoints.get_mut(number) else { return };
         let temporary = breakpoint.is_temporary();
         breakpoint.last_caught = Some(caught.clone());
-        let lane = 1 << self.selection_of(key).lane;
-        if self.admit(key, number, lane, None) != 0 {
-            self.record_hit(number, lane, Cause::Catchpoint { number, temporary, caught }, hits);
-        }
+        let lanes = 1 << self.selection_of(key).lane;
+        let purpose = Purpose::Report(Cause::Catchpoint { number, temporary, caught });
+        self.arrive(key, Arrival { number, lanes, test: None, purpose }, hits);
     }
 
     pub(crate) fn gather_catches(&mut self, key: ThreadKey, caught: Caught, hits: &mut Hits) {

@@ -1,8 +1,9 @@
 //! Deciding which breakpoints a stop counts for.
 
+use super::arrival::{Arrival, Purpose};
 use super::{Disposition, Kind};
-use crate::evaluate::Test;
-use crate::{Cause, Change, Engine, Selection, ThreadKey};
+use crate::stops::Sequel;
+use crate::{Cause, Engine, ThreadKey};
 use wb_target::{LaneMask, lanes_of};
 
 /// The breakpoints that stop a thread, gathered for one report.
@@ -19,6 +20,35 @@ pub(crate) struct Hits {
     pub function: Option<wb_symbols::Function>,
     /// A step's own word on how many inlined calls are yet to be entered.
     pub unentered_calls: Option<usize>,
+    /// Whether the stop can wait for a front end to run scripts.
+    may_ask: bool,
+    /// The arrivals that wait for that, and what is still to be examined after them.
+    pub(super) undecided: Vec<Arrival>,
+    pub sequel: Option<Sequel>,
+}
+
+impl Hits {
+    pub fn new(may_ask: bool) -> Self {
+        Self { may_ask, ..Self::default() }
+    }
+
+    pub fn stopping_for(causes: Vec<Cause>) -> Self {
+        Self { stop: true, causes, ..Self::default() }
+    }
+
+    /// The thread stops, for this.
+    pub fn fail(&mut self, error: crate::Error) {
+        self.stop = true;
+        self.causes.push(Cause::Failed(error));
+    }
+
+    pub fn may_ask(&self) -> bool {
+        self.may_ask
+    }
+
+    pub fn is_undecided(&self) -> bool {
+        !self.undecided.is_empty()
+    }
 }
 
 impl Engine {
@@ -58,120 +88,16 @@ impl Engine {
                 self.on_catch_site(key, number, &catch, hits);
                 continue;
             }
-            let candidates = match breakpoint.lane {
+            let lanes = match breakpoint.lane {
                 Some(lane) if site.place.on_gpu => active & 1 << (lane % 64),
                 _ => active,
             };
-            let print = if let Kind::Print { arguments, .. } = &breakpoint.kind {
-                Some(arguments.clone())
-            } else {
-                None
+            let purpose = match &breakpoint.kind {
+                Kind::Print { arguments, .. } => Purpose::Print(arguments.clone()),
+                _ => Purpose::Stop { location, function: site.place.function },
             };
-            let temporary = breakpoint.is_temporary();
-            let lanes = self.admit(key, number, candidates, site.test.as_ref());
-            match print {
-                _ if lanes == 0 => {}
-                Some(arguments) => self.run_dprintf(key, lanes, &arguments),
-                None => {
-                    self.set_integer("_hit_bpnum", Some(number.into()));
-                    self.set_integer("_hit_locno", Some(location.unwrap_or(1) as i64));
-                    hits.function = hits.function.take().or(site.place.function);
-                    // A wave stays with the lane that it follows, if that is among those that hit.
-                    let followed = Some(self.selection_of(key).lane);
-                    hits.lane = hits.lane.or(followed.filter(|lane| lanes >> lane & 1 == 1));
-                    self.record_hit(
-                        number,
-                        lanes,
-                        Cause::Breakpoint { number, location, temporary, lanes },
-                        hits,
-                    );
-                }
-            }
+            self.arrive(key, Arrival { number, lanes, test: site.test, purpose }, hits);
         }
-    }
-
-    /// Applies a breakpoint's thread, condition and ignore count, and gives the lanes that it stops
-    /// for.
-    pub(super) fn admit(
-        &mut self,
-        key: ThreadKey,
-        number: u32,
-        candidates: LaneMask,
-        test: Option<&Test>,
-    ) -> LaneMask {
-        let Ok(breakpoint) = self.breakpoint(number) else { return 0 };
-        if breakpoint.thread.is_some_and(|only| only != key) || !breakpoint.applies_to(key.inferior)
-        {
-            return 0;
-        }
-        let asks_script = breakpoint.asks_script;
-        let lanes = match breakpoint.condition.clone() {
-            Some(condition) => self.lanes_where(key, number, candidates, &condition, test),
-            None => candidates,
-        };
-        let lanes = if asks_script { self.lanes_by_script(key, number, lanes) } else { lanes };
-        if lanes == 0 {
-            return 0;
-        }
-        let Some(breakpoint) = self.breakpoints.get_mut(number) else { return 0 };
-        breakpoint.hits += 1;
-        let ignored = breakpoint.ignore_count > 0;
-        breakpoint.ignore_count -= u64::from(ignored);
-        self.tell(Change::BreakpointChanged(number));
-        if ignored { 0 } else { lanes }
-    }
-
-    fn lanes_where(
-        &mut self,
-        key: ThreadKey,
-        number: u32,
-        candidates: LaneMask,
-        text: &str,
-        test: Option<&Test>,
-    ) -> LaneMask {
-        let mut lanes = 0;
-        let compiled = test.and_then(|test| test.compiled.as_ref());
-        for lane in lanes_of(candidates) {
-            let selection = Selection::of_lane(key, lane);
-            if compiled
-                .zip(self.view(selection).ok())
-                .is_some_and(|(condition, view)| !condition.may_hold(&view))
-            {
-                continue;
-            }
-            let pc = self.view(selection).and_then(|view| view.pc()).ok();
-            let abandoned = self.calls.abandoned().count();
-            let verdict = match test {
-                _ if let Some(verdict) = self.questions.take_verdict(key, number, lane) => verdict,
-                Some(test) => {
-                    test.expression.holds(&self.evaluation(selection)).map_err(crate::Error::from)
-                }
-                None => self.test_unplaced_condition(number, selection, text),
-            };
-            match verdict {
-                Ok(holds) => lanes |= LaneMask::from(holds) << lane,
-                Err(error) => {
-                    let sites = self.breakpoint(number).map_or(&[][..], |it| &it.locations);
-                    let index = sites.iter().position(|site| Some(site.place.address) == pc);
-                    let location = match index {
-                        Some(index) if sites.len() > 1 => format!(".{}", index + 1),
-                        _ => String::new(),
-                    };
-                    let message = format!(
-                        "Error in testing condition for breakpoint {number}{location}:\n{error}"
-                    );
-                    let is_in_call = self.calls.abandoned().count() > abandoned;
-                    match self.calls.broken_condition() {
-                        Some(causes) if is_in_call => {
-                            causes.push(Cause::ConditionAbandoned(message))
-                        }
-                        _ => self.notice(message),
-                    }
-                    return lanes | 1 << lane;
-                }
-            }
-        }
-        lanes
     }
 
     /// Adds an admitted hit to the report, and lets the breakpoint delete or disable itself.
@@ -200,27 +126,5 @@ impl Engine {
                 breakpoint.enabled = left > 1;
             }),
         };
-    }
-
-    fn run_dprintf(&mut self, key: ThreadKey, lanes: LaneMask, arguments: &str) {
-        let on_host = self.thread(key).is_ok_and(|thread| !thread.is_wave());
-        for lane in lanes_of(lanes) {
-            let selection = Selection::of_lane(key, lane);
-            let result = match self.settings.dprintf_call.clone() {
-                Some((function, channel)) if on_host => {
-                    let comma = if channel.is_empty() { "" } else { "," };
-                    self.evaluate_for_effect(
-                        selection,
-                        &format!("(void) {function} ({channel}{comma}{arguments})"),
-                    )
-                }
-                _ => self
-                    .format_printf(selection, arguments)
-                    .map(|text| self.tell(Change::Printed(text))),
-            };
-            if let Err(error) = result {
-                return self.warn(error);
-            }
-        }
     }
 }

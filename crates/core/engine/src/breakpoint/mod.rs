@@ -2,6 +2,7 @@
 //! back ends plant.
 
 mod api_errors;
+mod arrival;
 mod autostep;
 mod catch;
 mod caught;
@@ -21,8 +22,8 @@ pub use caught::{ApiError, Caught, KernelLaunch};
 pub(crate) use hit::Hits;
 pub(crate) use launch::{Launches, is_launcher};
 pub use pattern::Pattern;
-pub(crate) use scripted::Questions;
-pub use scripted::{Answers, ask_script, script_stops};
+pub(crate) use scripted::Question;
+pub use scripted::answer_question;
 use serde::{Deserialize, Serialize};
 pub(crate) use sites::Sites;
 pub(crate) use store::Breakpoints;

@@ -1,5 +1,6 @@
 //! Watchpoints. A back end reports accesses; whether the value has changed is decided here.
 
+use super::arrival::{Arrival, Purpose};
 use super::{Breakpoint, Hits, Kind};
 use crate::evaluate::{Observation, Subject};
 use crate::{
@@ -45,9 +46,6 @@ pub struct WatchReport {
     /// The runtime made the access, for a copy or a fill.
     pub by_copy: bool,
 }
-
-/// For each watchpoint that has been looked at: its number, and a report if the access counts.
-pub(super) type WatchReports = Vec<(u32, Option<WatchReport>)>;
 
 impl Watchpoint {
     /// It is about a call's locals or a wave's memory, and ends with that.
@@ -443,35 +441,10 @@ impl Engine {
         hits: &mut Hits,
     ) {
         let selection = self.accessor(key, lanes);
-        let mut touched = self.touched(fired);
-        for (number, report) in self.questions.take_watch_reports(key) {
-            touched.retain(|(other, _)| *other != number);
-            self.count_watch_hit(selection, report, hits);
-        }
-        for (number, value_itself) in touched {
+        for (number, value_itself) in self.touched(fired) {
             self.check_watchpoint(number, selection, value_itself, false, hits);
         }
         self.gather_stepped_watch_hits(key, hits);
-    }
-
-    /// Looks at the fired watchpoints that have scripts, before a script can change their values.
-    /// Also gives the lane to ask about.
-    pub(super) fn look_at_scripted_watchpoints(
-        &mut self,
-        key: ThreadKey,
-        fired: &[WatchId],
-        lanes: LaneMask,
-    ) -> (WatchReports, u32) {
-        let selection = self.accessor(key, lanes);
-        let mut reports = Vec::new();
-        for (number, value_itself) in self.touched(fired) {
-            let is_asked =
-                |it: &Breakpoint| it.asks_script && it.thread.is_none_or(|only| only == key);
-            if self.breakpoint(number).is_ok_and(is_asked) {
-                reports.push((number, self.look_at(number, selection, value_itself, false)));
-            }
-        }
-        (reports, selection.lane)
     }
 
     /// One of the lanes that made an access, and the selected one if it did.
@@ -505,7 +478,9 @@ impl Engine {
         hits: &mut Hits,
     ) {
         let report = self.look_at(number, selection, value_touched, by_copy);
-        self.count_watch_hit(selection, report, hits);
+        let (Some(key), Some(report)) = (selection.thread, report) else { return };
+        let purpose = Purpose::Report(Cause::Watchpoint(report));
+        self.arrive(key, Arrival { number, lanes: 1 << selection.lane, test: None, purpose }, hits);
     }
 
     /// Takes the present value as the last one, and gives a report if the access counts.
@@ -548,40 +523,6 @@ impl Engine {
             })
         });
         report.flatten()
-    }
-
-    fn count_watch_hit(
-        &mut self,
-        selection: Selection,
-        report: Option<WatchReport>,
-        hits: &mut Hits,
-    ) {
-        let (Some(key), Some(report)) = (selection.thread, report) else { return };
-        let number = report.number;
-        if self.admit(key, number, 1 << selection.lane, None) != 0 {
-            self.record_hit(number, 1 << selection.lane, Cause::Watchpoint(report), hits);
-        }
-    }
-
-    /// For a condition with no place of its own. Its locals are those of the innermost call of
-    /// their function.
-    pub(super) fn test_unplaced_condition(
-        &mut self,
-        number: u32,
-        selection: Selection,
-        text: &str,
-    ) -> Result<bool> {
-        let Some(bound) = self.breakpoint(number)?.bound_condition.clone() else {
-            return self.evaluate_truth(selection, text);
-        };
-        let function = bound.function();
-        let Some(frame) =
-            self.frames_from(selection).position(|frame| frame.function() == function.as_ref())
-        else {
-            self.warn("watchpoint condition cannot be tested in the current scope");
-            return Ok(true);
-        };
-        Ok(bound.holds(&self.evaluation(Selection { frame, ..selection }))?)
     }
 
     /// No thread made the access, so the stop is given to the first host thread.

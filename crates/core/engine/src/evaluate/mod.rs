@@ -12,6 +12,7 @@ mod watched;
 pub use context::Evaluation;
 pub use forced_return::ForcedReturn;
 pub use owner::EngineOwner;
+pub(crate) use owner::Owned;
 pub(crate) use watched::{Observation, Subject};
 
 use crate::{Engine, Error, InferiorId, Result, Selection};
@@ -76,14 +77,6 @@ impl Engine {
 
     pub(crate) fn evaluate_for_effect(&mut self, selection: Selection, text: &str) -> Result {
         Ok(wb_expr::evaluate(text, &self.evaluation(selection)).map(drop)?)
-    }
-
-    pub(crate) fn format_printf(
-        &mut self,
-        selection: Selection,
-        arguments: &str,
-    ) -> Result<String> {
-        Ok(wb_expr::format_printf(arguments, &self.evaluation(selection))?)
     }
 
     /// Sets a convenience variable, named without its `$`, or with `None` makes it void.

@@ -21,7 +21,7 @@ impl EngineOwner for Engine {
     }
 }
 
-pub(super) struct Owned<'a>(pub &'a mut dyn EngineOwner);
+pub(crate) struct Owned<'a>(pub &'a mut dyn EngineOwner);
 
 impl Deref for Owned<'_> {
     type Target = Engine;

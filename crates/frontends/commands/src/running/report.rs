@@ -56,9 +56,7 @@ impl Debugger {
 
     fn show_event(&mut self, event: &Event) {
         match event {
-            Event::Changed(Change::Question { thread, breakpoints, conditions }) => {
-                return self.answer_question(*thread, breakpoints, conditions);
-            }
+            Event::Changed(Change::Question) => return self.answer_question(),
             // The stop may be what Ctrl-C in a script has brought about, and printers are to show it.
             Event::Stopped(_) => self.begin_request(),
             // A library's printers are wanted for the stop that may be next.
