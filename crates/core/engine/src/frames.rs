@@ -3,6 +3,7 @@
 use crate::python_frames::PythonCalls;
 use crate::{Engine, Error, Result, Selection, View};
 use serde::{Deserialize, Serialize};
+use std::collections::HashSet;
 use wb_symbols::{Frame, FrameId, SourcePosition};
 
 /// A corrupt stack can run in a circle.
@@ -28,6 +29,7 @@ impl CodePosition {
     }
 }
 
+#[derive(Default)]
 pub(crate) struct Stack {
     /// Each frame, and how many unfinished calls by the debugger lie between it and the innermost.
     frames: Vec<(Frame, usize)>,
@@ -38,6 +40,12 @@ pub(crate) struct Stack {
     /// The lane that it is of, where lanes do not share one.
     lane: Option<u32>,
     python: PythonCalls,
+    /// Scripts are being asked about the last frame, so there are none beyond it yet.
+    is_pending: bool,
+    /// The frames that scripts have unwound, which may lead anywhere, and so in a circle.
+    claimed: HashSet<FrameId>,
+    /// Ctrl-C has ended a script, so the stack is to be unwound afresh when it is next wanted.
+    is_spoilt: bool,
 }
 
 impl Engine {
@@ -54,32 +62,68 @@ impl Engine {
         if thread.is_running() && !thread.state.is_held() {
             return Err(Error::of_kind(crate::ErrorKind::Running, "Selected thread is running."));
         }
-        let mut cached = thread.stack.borrow_mut();
         let lane = thread.has_own_lanes().then_some(selection.lane);
-        let stack = match cached
-            .take()
-            .filter(|stack| (stack.unentered_calls, stack.lane) == (thread.unentered_calls, lane))
-        {
-            Some(stack) => cached.insert(stack),
-            None => {
-                let first =
-                    Frame::innermost(&view.inferior.program, &view, thread.unentered_calls)?;
-                let main = first.is_main().then_some(0);
-                let unentered_calls = thread.unentered_calls;
-                cached.insert(Stack {
-                    frames: vec![(first, 0)],
-                    end: None,
-                    main,
-                    unentered_calls,
-                    lane,
-                    python: PythonCalls::default(),
-                })
-            }
-        };
-        while stack.frames.len() <= level && stack.end.is_none() {
-            self.unwind_once(selection, view, stack);
+        let unentered_calls = thread.unentered_calls;
+        let cached = thread.stack.take();
+        let mut stack = cached
+            .filter(|stack| (stack.unentered_calls, stack.lane) == (unentered_calls, lane))
+            .unwrap_or_else(|| Stack { unentered_calls, lane, ..Stack::default() });
+        if stack.frames.is_empty() {
+            let first = Frame::innermost(&view.inferior.program, &view, unentered_calls)?;
+            let first = self.ask_unwinders(selection, view, &mut stack, (first, 0));
+            stack.main = first.is_main().then_some(0);
+            stack.frames.push((first, 0));
         }
-        Ok(look(stack))
+        while stack.frames.len() <= level && stack.end.is_none() && !stack.is_pending {
+            self.unwind_once(selection, view, &mut stack);
+        }
+        let seen = look(&stack);
+        thread.stack.replace(Some(stack).filter(|stack| !stack.is_spoilt));
+        Ok(seen)
+    }
+
+    /// Gives a host thread's next frame as the scripts have it. While they are asked, it is the
+    /// last of the thread's stack.
+    fn ask_unwinders(
+        &self,
+        selection: Selection,
+        view: View,
+        stack: &mut Stack,
+        (frame, calls): (Frame, usize),
+    ) -> Frame {
+        let scripts = self.values.store.extension().filter(|it| it.has_unwinders());
+        let (Some(scripts), Some(thread)) = (scripts, view.thread) else { return frame };
+        if thread.is_wave() || self.is_call_frame(selection, &frame) {
+            return frame;
+        }
+        let known = stack.frames.len();
+        let outer = |it: &Frame| it.is_inlined().then(|| it.caller(&view).ok()?)?;
+        stack
+            .frames
+            .extend(std::iter::successors(Some(frame.clone()), outer).map(|it| (it, calls)));
+        stack.is_pending = true;
+        let place = Selection { frame: stack.frames.len() - 1, ..selection };
+        thread.stack.replace(Some(std::mem::take(stack)));
+        let claim = scripts.unwind(&self.read_only_evaluation(place));
+        *stack = thread.stack.take().expect("a script that only reads leaves the frames alone");
+        stack.is_pending = false;
+        stack.frames.truncate(known);
+        match claim {
+            Ok(None) => frame,
+            Ok(Some(claim)) => {
+                let frame = frame.claimed(&claim, &view);
+                if !stack.claimed.insert(frame.id().physical()) {
+                    let circle = "previous frame identical to this frame (corrupt stack?)";
+                    stack.end = Some(Err(Error::new(circle)));
+                }
+                frame
+            }
+            Err(error) => {
+                stack.is_spoilt = error == wb_expr::Error::Interrupted;
+                stack.end = Some(Err(error.into()));
+                frame
+            }
+        }
     }
 
     fn unwind_once(&self, selection: Selection, view: View, stack: &mut Stack) {
@@ -91,14 +135,19 @@ impl Engine {
         let saved = |calls: usize| self.abandoned_call(selection, calls.checked_sub(1)?);
         let next = match saved(calls + 1) {
             Some(state) if self.is_call_frame(selection, &last) => {
-                Frame::innermost(last.program(), &View { saved: Some(state), ..view }, 0)
-                    .map(|it| Some((it, calls + 1)))
+                let calls = calls + 1;
+                Frame::innermost(last.program(), &View { saved: Some(state), ..view }, 0).map(
+                    |it| Some((self.ask_unwinders(selection, view, stack, (it, calls)), calls)),
+                )
             }
             _ => last
-                .caller(&View { saved: saved(calls), ..view })
+                .revised_caller(&View { saved: saved(calls), ..view }, |caller| {
+                    self.ask_unwinders(selection, view, stack, (caller, calls))
+                })
                 .map(|caller| caller.map(|it| (it, calls))),
         };
         match next {
+            _ if stack.end.is_some() => {}
             Ok(Some(_)) if stack.frames.len() >= MAX_FRAMES => {
                 stack.end = Some(Err(Error::new("too many frames")))
             }
@@ -109,6 +158,11 @@ impl Engine {
             Ok(None) => stack.end = Some(Ok(())),
             Err(error) => stack.end = Some(Err(error.into())),
         }
+    }
+
+    /// For when the way that frames are unwound has changed.
+    pub fn forget_frames(&mut self) {
+        self.threads.values().for_each(crate::Thread::forget_frames);
     }
 
     /// Whether this is where a function that the debugger called will return to.

@@ -135,7 +135,7 @@ impl Engine {
 
     /// Hands the settings, and the way signals are handled, down to the back ends.
     pub fn settings_changed(&mut self) {
-        self.threads.values().for_each(Thread::forget_frames);
+        self.forget_frames();
         for id in self.inferior_ids() {
             self.apply_host_settings(id);
             if self.is_recording(id) {

@@ -136,11 +136,12 @@ pub enum ErrorDetail {
     Full,
 }
 
-const MANAGED: [(&str, &str, &str); 4] = [
+const MANAGED: [(&str, &str, &str); 5] = [
     ("pretty-printer", "pretty-printers", "[OWNER-REGEXP [NAME-REGEXP[;PART-REGEXP]]]"),
     ("type-printer", "type printers", "NAME..."),
     ("xmethod", "xmethods", "[OWNER-REGEXP [MATCHER-REGEXP[;METHOD-REGEXP]]]"),
     ("frame-filter", "frame filters", "all | global NAME | progspace NAME | FILE NAME"),
+    ("unwinder", "unwinders", "[OWNER-REGEXP [NAME-REGEXP]]"),
 ];
 
 pub fn register(table: &mut Table) {
@@ -294,6 +295,7 @@ impl Debugger {
     }
 
     pub(crate) fn catch_up(&mut self) {
+        self.output.write_postponed();
         self.auto_load();
         if let Some(extension) = self.extension() {
             extension.catch_up(self);

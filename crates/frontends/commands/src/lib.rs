@@ -53,6 +53,7 @@ pub use gpu::check;
 pub use interpreter::SERVER_PREFIX;
 pub use interpreter::guarded;
 pub use output::Log;
+pub use output::write_later;
 pub use running::{lane_ranges, parse_pid};
 pub use sources::change_directories;
 pub use stack::filtered_text;

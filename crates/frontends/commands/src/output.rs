@@ -13,6 +13,16 @@ pub struct Log {
     pub redirect: bool,
 }
 
+thread_local! {
+    static POSTPONED: RefCell<Vec<(Stream, String)>> = RefCell::default();
+}
+
+/// For a script that has been called where the [`Output`] cannot be reached. The text comes before
+/// whatever is written next.
+pub fn write_later(stream: Stream, text: &str) {
+    POSTPONED.with_borrow_mut(|all| all.push((stream, text.to_owned())));
+}
+
 /// Takes `&self` throughout, so that writing never conflicts with reading the debugger's state.
 pub struct Output {
     console: RefCell<Box<dyn Console>>,
@@ -47,7 +57,12 @@ impl Output {
         self.console.borrow_mut()
     }
 
+    pub(crate) fn write_postponed(&self) {
+        POSTPONED.take().iter().for_each(|(stream, text)| self.write(*stream, text));
+    }
+
     pub fn write(&self, stream: Stream, text: &str) {
+        self.write_postponed();
         let is_left_out = |index: usize| {
             stream == Stream::Output && self.left_out.borrow().get(index) == Some(&true)
         };

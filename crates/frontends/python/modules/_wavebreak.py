@@ -20,7 +20,6 @@ OWN_FILES = "<wavebreak>/"
 
 # The parts of GDB's module that are not here, by the names that scripts reach for.
 ABSENT = {
-    "unwinders": "unwinder frame_unwinders PendingFrame UnwindInfo",
     "disassemblers": "disassembler",
     "handlers of missing files": "missing_debug missing_objfile missing_files missing_file_handlers",
     "TUI windows": "register_window_type TuiWindow",

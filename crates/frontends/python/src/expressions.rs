@@ -1,6 +1,7 @@
-//! Python as expressions see it: pretty-printers, functions, xmethods and type printers.
+//! Python as expressions see it: pretty-printers, functions, xmethods, type printers and
+//! unwinders.
 
-use crate::datum::{Datum, FromDatum, IntoDatum};
+use crate::datum::{Bytes, Datum, FromDatum, IntoDatum};
 use crate::extension::Python;
 use crate::host::{Held, Host};
 use crate::runtime;
@@ -9,11 +10,14 @@ use std::rc::Rc;
 use wb_commands::{Error, Result};
 use wb_expr::extension::{Effect, Extension, ScriptedMethod, Shown, Visualiser};
 use wb_expr::{Context, Value};
-use wb_symbols::Type;
+use wb_symbols::{Claim, Type};
+use wb_target::RegisterId;
 
 thread_local! {
     /// Ctrl-C has ended one script, so the rest of the command is to call no more.
     pub static IS_INTERRUPTED: Cell<bool> = const { Cell::new(false) };
+    /// Until a script has reached for a list of unwinders, frames cost no call of Python.
+    pub static HAS_UNWINDERS: Cell<bool> = const { Cell::new(false) };
 }
 
 fn within<T>(
@@ -107,6 +111,21 @@ impl Extension for Python {
             Effect::WroteRegister(id) => ("register_written", record! {"number": id.0}),
         };
         _ = within(context, |host| runtime::call::<()>(host, "observe", event));
+    }
+
+    fn has_unwinders(&self) -> bool {
+        HAS_UNWINDERS.get()
+    }
+
+    fn unwind(&self, context: &dyn Context) -> wb_expr::Result<Option<Claim>> {
+        within(context, |host| {
+            let place = host.selection();
+            let found: Option<(_, _, Vec<(u32, Bytes)>)> = runtime::call(host, "unwind", (place,))?;
+            Ok(found.map(|(stack, code, registers)| {
+                let registers = registers.into_iter().map(|(id, it)| (RegisterId(id), it.0));
+                Claim { stack, code, registers: registers.collect() }
+            }))
+        })
     }
 }
 

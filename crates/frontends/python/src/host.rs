@@ -4,13 +4,18 @@ use std::rc::Rc;
 use wb_commands::console::Stream;
 use wb_commands::{Debugger, Result};
 use wb_engine::{Engine, EngineOwner, Evaluation, Selection};
+use wb_expr::extension::Loan;
 use wb_expr::{Context, PrintOptions, Value};
 use wb_symbols::Program;
+
+const READ_ONLY: &str = "This script can only read the program.";
 
 enum Owner<'a> {
     Debugger(&'a mut Debugger),
     /// The engine has called the script itself, as it does to show a watched value.
     Engine(&'a mut Engine, Selection),
+    /// The same while the engine is being read, as it is for an unwinder.
+    Reader(&'a Engine, Selection),
 }
 
 pub struct Host<'a> {
@@ -44,14 +49,19 @@ impl<'a> Host<'a> {
             let (Some(work), Some(&selection)) = (work.take(), selection.downcast_ref()) else {
                 return;
             };
-            result = if let Some(debugger) = owner.downcast_mut::<Debugger>() {
-                let run =
-                    |it: &mut Debugger| work(&mut Host { owner: Owner::Debugger(it), options });
-                Some(debugger.lend(selection, run))
-            } else {
-                let owner = owner.downcast_mut().map(|it| Owner::Engine(it, selection));
-                owner.map(|owner| work(&mut Host { owner, options }))
+            let owner = match owner {
+                Loan::Whole(owner) if owner.is::<Debugger>() => {
+                    let run =
+                        |it: &mut Debugger| work(&mut Host { owner: Owner::Debugger(it), options });
+                    result = owner.downcast_mut().map(|it: &mut Debugger| it.lend(selection, run));
+                    return;
+                }
+                Loan::Whole(owner) => owner.downcast_mut().map(|it| Owner::Engine(it, selection)),
+                Loan::ReadOnly(owner) => {
+                    owner.downcast_ref().map(|it| Owner::Reader(it, selection))
+                }
             };
+            result = owner.map(|owner| work(&mut Host { owner, options }));
         });
         result.unwrap_or_else(|| bail!("Scripts cannot be run here."))
     }
@@ -63,6 +73,7 @@ impl<'a> Host<'a> {
                 "Commands and settings cannot be used here: the debugger is in the middle of a stop \
                  or of a call."
             ),
+            Owner::Reader(..) => bail!("{READ_ONLY}"),
         }
     }
 
@@ -70,28 +81,30 @@ impl<'a> Host<'a> {
         match &self.owner {
             Owner::Debugger(debugger) => debugger.session.engine(),
             Owner::Engine(engine, _) => engine,
+            Owner::Reader(engine, _) => engine,
         }
     }
 
-    /// For the changes that a script may make wherever it was called.
-    pub fn engine_mut(&mut self) -> &mut Engine {
+    /// For the changes that a script may make without the front end.
+    pub fn engine_mut(&mut self) -> Result<&mut Engine> {
         match &mut self.owner {
-            Owner::Debugger(debugger) => debugger.owned_engine_mut(),
-            Owner::Engine(engine, _) => engine,
+            Owner::Debugger(debugger) => Ok(debugger.owned_engine_mut()),
+            Owner::Engine(engine, _) => Ok(engine),
+            Owner::Reader(..) => bail!("{READ_ONLY}"),
         }
     }
 
     pub fn selection(&self) -> Selection {
         match &self.owner {
             Owner::Debugger(debugger) => debugger.session.selection(),
-            Owner::Engine(_, selection) => *selection,
+            Owner::Engine(_, selection) | Owner::Reader(_, selection) => *selection,
         }
     }
 
     pub fn select(&mut self, selection: Selection) {
         match &mut self.owner {
             Owner::Debugger(debugger) => debugger.session.select(selection),
-            Owner::Engine(_, own) => *own = selection,
+            Owner::Engine(_, own) | Owner::Reader(_, own) => *own = selection,
         }
     }
 
@@ -115,6 +128,7 @@ impl<'a> Host<'a> {
         match &mut self.owner {
             Owner::Debugger(debugger) => debugger.evaluation(selection),
             Owner::Engine(engine, _) => engine.evaluation(selection),
+            Owner::Reader(engine, _) => engine.read_only_evaluation(selection),
         }
     }
 
@@ -122,6 +136,7 @@ impl<'a> Host<'a> {
         match &mut self.owner {
             Owner::Debugger(debugger) => debugger.output.write(stream, text),
             Owner::Engine(engine, _) => engine.print(text.to_owned()),
+            Owner::Reader(..) => wb_commands::write_later(stream, text),
         }
     }
 

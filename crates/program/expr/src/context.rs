@@ -7,6 +7,7 @@ use wb_symbols::{
 };
 use wb_target::{DeviceCall, Machine, RegisterId};
 
+use crate::extension::Loan;
 use crate::{Call, PrintOptions, Result, Store, Value};
 
 /// The program, thread or lane, and frame that names refer to.
@@ -110,7 +111,7 @@ pub trait Context {
 
     /// Lets a script's bridge use whatever holds the engine, and tells it the selection. Both are
     /// of types that only it and the engine know.
-    fn lend(&self, _borrower: &mut dyn FnMut(&mut dyn Any, &dyn Any)) {}
+    fn lend(&self, _borrower: &mut dyn FnMut(Loan, &dyn Any)) {}
 
     /// Whether only the type of the result is wanted, so that nothing may be written or called.
     fn is_dry_run(&self) -> bool {
@@ -254,7 +255,7 @@ impl Context for Overlay<'_> {
         self.base.copy_in_use(copies)
     }
 
-    fn lend(&self, borrower: &mut dyn FnMut(&mut dyn Any, &dyn Any)) {
+    fn lend(&self, borrower: &mut dyn FnMut(Loan, &dyn Any)) {
         self.base.lend(borrower);
     }
 

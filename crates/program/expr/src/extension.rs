@@ -1,8 +1,9 @@
 //! What the user's scripts add to expressions and to the way values are shown.
 
+use std::any::Any;
 use std::rc::Rc;
 
-use wb_symbols::{Type, TypeKind};
+use wb_symbols::{Claim, Type, TypeKind};
 use wb_target::{Address, RegisterId};
 
 use crate::{Context, Result, Value};
@@ -34,6 +35,18 @@ pub trait Extension {
     fn should_stop(&self, breakpoint: u32, cx: &dyn Context) -> bool;
 
     fn notify(&self, effect: Effect, cx: &dyn Context);
+
+    /// Whether [`Self::unwind`] is worth asking.
+    fn has_unwinders(&self) -> bool;
+
+    /// What a script's unwinder says of the frame of `cx`, if one knows it.
+    fn unwind(&self, cx: &dyn Context) -> Result<Option<Claim>>;
+}
+
+/// What [`Context::lend`] gives.
+pub enum Loan<'a> {
+    Whole(&'a mut dyn Any),
+    ReadOnly(&'a dyn Any),
 }
 
 /// Something that an expression does to the program.

@@ -73,6 +73,12 @@ pub fn register(name: &str, cx: &dyn Context) -> Option<Result<Value>> {
     Some(crate::registers::named_register_value(name, cx))
 }
 
+/// `None` also for a part of one.
+pub fn whole_register(name: &str, cx: &dyn Context) -> Option<wb_target::RegisterInfo> {
+    let (register, part) = crate::registers::find_register(name, cx.machine().arch(), cx)?;
+    part.is_none().then_some(register)
+}
+
 pub fn function(function: &wb_symbols::Function) -> Value {
     crate::evaluate::overload::function_value(function)
 }

@@ -50,7 +50,7 @@ pub use elf::symbols::{Symbol, SymbolKind};
 pub use elf::{Section, Segment, SegmentKind};
 pub use error::{Absence, Error, Result};
 pub use fortran_source::ProcedureHeading;
-pub use frame::{Frame, FrameId, FrameKind, InterpretedCall, Stack};
+pub use frame::{Claim, Frame, FrameId, FrameKind, InterpretedCall, Stack};
 pub use function::Function;
 pub use listing::{Category, Declaration, UnitInfo};
 pub use location::{

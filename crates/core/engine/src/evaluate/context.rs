@@ -1,11 +1,11 @@
 //! The engine as the expression language sees it.
 
-use super::owner::{EngineOwner, Owned};
+use super::owner::{Access, EngineOwner, Owned};
 use crate::{Change, Engine, Selection, View};
 use std::any::Any;
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, RefCell, RefMut};
 use std::rc::Rc;
-use wb_expr::extension::Effect;
+use wb_expr::extension::{Effect, Loan};
 use wb_expr::{Call, Context, PrintOptions, Store, Value};
 use wb_symbols::{Absence, Frame, Function, LoadedModule, Program, Variable};
 use wb_target::{
@@ -15,7 +15,7 @@ use wb_target::{
 
 /// It holds the engine exclusively, because an expression may call a function of the program.
 pub struct Evaluation<'a> {
-    pub(super) engine: RefCell<Owned<'a>>,
+    engine: RefCell<Access<'a>>,
     pub(super) selection: Selection,
     program: Program,
     store: Rc<Store>,
@@ -30,11 +30,19 @@ impl Engine {
     pub fn evaluation(&mut self, selection: Selection) -> Evaluation<'_> {
         Evaluation::through(self, selection)
     }
+
+    /// It refuses to write to the program, and to call it.
+    pub fn read_only_evaluation(&self, selection: Selection) -> Evaluation<'_> {
+        Evaluation::new(Access::ReadOnly(self), selection)
+    }
 }
 
 impl<'a> Evaluation<'a> {
     pub fn through(owner: &'a mut dyn EngineOwner, selection: Selection) -> Self {
-        let engine = owner.owned_engine();
+        Self::new(Access::Whole(Owned(owner)), selection)
+    }
+
+    fn new(engine: Access<'a>, selection: Selection) -> Self {
         let program = engine
             .inferior(selection.inferior)
             .map(|inferior| inferior.program.clone())
@@ -42,7 +50,7 @@ impl<'a> Evaluation<'a> {
         let store = Rc::clone(&engine.values.store);
         let options = engine.values.options.clone();
         Self {
-            engine: RefCell::new(Owned(owner)),
+            engine: RefCell::new(engine),
             selection,
             program,
             store,
@@ -50,6 +58,11 @@ impl<'a> Evaluation<'a> {
             has_written: Cell::new(false),
             notes: None,
         }
+    }
+
+    fn engine_mut(&self) -> TargetResult<RefMut<'_, Engine>> {
+        RefMut::filter_map(self.engine.borrow_mut(), Access::whole)
+            .map_err(|_| TargetError::Unsupported("This script can only read the program.".into()))
     }
 
     fn notify(&self, effect: Effect) {
@@ -74,8 +87,11 @@ impl<'a> Evaluation<'a> {
 
 impl Drop for Evaluation<'_> {
     fn drop(&mut self) {
-        if self.has_written.get() && !std::thread::panicking() {
-            self.engine.get_mut().state_changed(self.selection);
+        if self.has_written.get()
+            && !std::thread::panicking()
+            && let Some(engine) = self.engine.get_mut().whole()
+        {
+            engine.state_changed(self.selection);
         }
     }
 }
@@ -125,7 +141,7 @@ impl Context for Evaluation<'_> {
     fn computed_variable(&self, name: &str) -> Option<Value> {
         if name == "_exception" {
             let expression =
-                self.engine.borrow_mut().exception_expression(self.selection.thread?)?;
+                self.engine_mut().ok()?.exception_expression(self.selection.thread?)?;
             let options =
                 PrintOptions { language: Some(wb_symbols::Language::Cpp), ..self.options.clone() };
             return wb_expr::evaluate(&expression, &wb_expr::Overlay::with_options(self, &options))
@@ -136,7 +152,7 @@ impl Context for Evaluation<'_> {
 
     fn set_computed_variable(&self, name: &str, bytes: &[u8]) -> Option<wb_expr::Result<()>> {
         let outcome = (name == super::signal_info::NAME)
-            .then(|| self.engine.borrow().set_signal_info(self.selection, bytes));
+            .then(|| self.engine_mut().ok()?.set_signal_info(self.selection, bytes));
         Some(outcome??.map_err(Into::into))
     }
 
@@ -157,22 +173,22 @@ impl Context for Evaluation<'_> {
     }
 
     fn call(&self, call: &Call) -> wb_expr::Result<Vec<(RegisterId, Vec<u8>)>> {
+        self.engine_mut()?;
         self.notify(Effect::Calling(call.address));
-        let outcome = self.engine.borrow_mut().call_function(self.selection, call);
+        let outcome = self.engine_mut()?.call_function(self.selection, call);
         self.notify(Effect::Called(call.address));
         outcome.map_err(|error| wb_expr::Error::Other(error.to_string()))
     }
 
     fn device_call_area(&self) -> wb_expr::Result<u64> {
-        self.engine
-            .borrow_mut()
+        self.engine_mut()?
             .device_call_area(self.selection)
             .map_err(|it| wb_expr::Error::Other(it.to_string()))
     }
 
     fn call_device(&self, call: &wb_target::DeviceCall) -> wb_expr::Result<(Vec<u32>, Vec<u8>)> {
         self.has_written.set(true);
-        let outcome = self.engine.borrow_mut().call_device_function(self.selection, call);
+        let outcome = self.engine_mut()?.call_device_function(self.selection, call);
         outcome.map_err(|error| wb_expr::Error::Other(error.to_string()))
     }
 
@@ -184,7 +200,9 @@ impl Context for Evaluation<'_> {
     }
 
     fn copy_in_use(&self, copies: &[Variable]) -> Result<Variable, Absence> {
-        let (copy, agent) = self.engine.borrow_mut().copy_in_use(self.selection, copies)?;
+        let unknown = |_| Absence::because("each GPU has its own copy");
+        let (copy, agent) =
+            self.engine_mut().map_err(unknown)?.copy_in_use(self.selection, copies)?;
         self.note(&|| {
             Some(format!("each GPU has its own {}; this is that of agent {}.", copy.name(), agent?))
         });
@@ -196,7 +214,7 @@ impl Context for Evaluation<'_> {
         region: &Function,
         look: &dyn Fn(&dyn Context) -> Option<Value>,
     ) -> Option<Value> {
-        let mut engine = self.engine.borrow_mut();
+        let mut engine = self.engine_mut().ok()?;
         let routine = engine.routine_of(region, self.selection)?;
         look(&engine.evaluation(routine))
     }
@@ -206,13 +224,16 @@ impl Context for Evaluation<'_> {
         kernel: &Function,
         look: &dyn Fn(&dyn Context) -> Option<Value>,
     ) -> Option<Value> {
-        let mut engine = self.engine.borrow_mut();
+        let mut engine = self.engine_mut().ok()?;
         let first = engine.kernel_of_team(kernel, self.selection)?;
         look(&engine.evaluation(first))
     }
 
-    fn lend(&self, borrower: &mut dyn FnMut(&mut dyn Any, &dyn Any)) {
-        borrower(self.engine.borrow_mut().0, &self.selection);
+    fn lend(&self, borrower: &mut dyn FnMut(Loan, &dyn Any)) {
+        match &mut *self.engine.borrow_mut() {
+            Access::Whole(owned) => borrower(Loan::Whole(owned.0), &self.selection),
+            Access::ReadOnly(engine) => borrower(Loan::ReadOnly(*engine), &self.selection),
+        }
     }
 
     fn is_interrupted(&self) -> bool {
@@ -220,7 +241,9 @@ impl Context for Evaluation<'_> {
     }
 
     fn warn(&self, message: &str) {
-        self.engine.borrow_mut().tell(Change::Warning(message.into()));
+        if let Ok(mut engine) = self.engine_mut() {
+            engine.warn(message);
+        }
     }
 }
 
@@ -234,11 +257,12 @@ impl Machine for Evaluation<'_> {
     }
 
     fn write_memory(&self, address: Address, bytes: &[u8]) -> TargetResult<()> {
+        self.engine_mut()?;
         self.has_written.set(true);
         self.look(|view| view.write_memory(address, bytes))?;
         let written =
             Change::MemoryWritten { selection: self.selection, address, length: bytes.len() };
-        self.engine.borrow_mut().tell(written);
+        self.engine_mut()?.tell(written);
         Ok(())
     }
 
@@ -247,6 +271,7 @@ impl Machine for Evaluation<'_> {
     }
 
     fn write_register(&self, register: RegisterId, bytes: &[u8]) -> TargetResult<()> {
+        self.engine_mut()?;
         self.has_written.set(true);
         self.look(|view| {
             view.write_register(register, bytes)

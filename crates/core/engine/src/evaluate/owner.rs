@@ -36,3 +36,30 @@ impl DerefMut for Owned<'_> {
         self.0.owned_engine_mut()
     }
 }
+
+/// An evaluation's hold on the engine.
+pub(super) enum Access<'a> {
+    Whole(Owned<'a>),
+    /// For a script that is asked something while the engine is being read.
+    ReadOnly(&'a Engine),
+}
+
+impl Access<'_> {
+    pub fn whole(&mut self) -> Option<&mut Engine> {
+        match self {
+            Self::Whole(owned) => Some(owned),
+            Self::ReadOnly(_) => None,
+        }
+    }
+}
+
+impl Deref for Access<'_> {
+    type Target = Engine;
+
+    fn deref(&self) -> &Engine {
+        match self {
+            Self::Whole(owned) => owned,
+            Self::ReadOnly(engine) => engine,
+        }
+    }
+}

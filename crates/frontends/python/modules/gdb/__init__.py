@@ -25,6 +25,7 @@ from gdb._support import GdbError
 from gdb._symbols import Block, BlockIterator, LineTable, LineTableEntry, Symbol, Symtab, Symtab_and_line, decode_line
 from gdb._symbols import lookup_global_symbol, lookup_static_symbol, lookup_static_symbols, lookup_symbol
 from gdb._type import Field, Type, lookup_type
+from gdb._unwinding import PendingFrame, UnwindInfo
 from gdb._value import LazyString, Value, add_history, convenience_variable, history, history_count, parse_and_eval
 from gdb._value import print_options, set_convenience_variable
 from gdb._visualise import ValuePrinter, default_visualizer
@@ -51,10 +52,13 @@ def __getattr__(name: str) -> Any:
     """What is slow to import, and seldom needed."""
     if name == "Thread":
         return globals().setdefault(name, _posted.thread_class())
-    if name in ("printing", "prompt", "types", "xmethod"):
+    if name in ("printing", "prompt", "types", "unwinder", "xmethod"):
         return __import__(f"gdb.{name}", fromlist=[name])
     if name in ("Style", "StyleParameterSet"):
         return getattr(__import__("gdb._style", fromlist=[name]), name)
+    if name == "frame_unwinders":
+        getattr(_wavebreak, "use_unwinders")()
+        return globals().setdefault(name, [])
     if name == "PYTHONDIR":
         return parameter("data-directory") + "/python"
     raise AttributeError(_wavebreak.why_absent(name) or f"module 'gdb' has no attribute '{name}'")

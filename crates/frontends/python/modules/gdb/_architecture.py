@@ -34,6 +34,7 @@ class RegisterGroup(Given):
 
 class RegisterDescriptorIterator(Given):
     __module__ = "gdb"
+    _architecture: Architecture
     _all: list[RegisterDescriptor]
     _next = 0
 
@@ -47,7 +48,8 @@ class RegisterDescriptorIterator(Given):
         return self._all[self._next - 1]
 
     def find(self, name: str) -> RegisterDescriptor | None:
-        return next((it for it in self._all if it.name == name), None)
+        """Also by a name that every processor has, such as `pc`."""
+        return next((it for it in self._all if it.name == name), None) or self._architecture._alias(name)
 
 
 class Architecture:
@@ -68,7 +70,9 @@ class Architecture:
         self.name()
         return self._made.setdefault(key, made)
 
-    def disassemble(self, start_pc: Any = None, end_pc: Any = None, count: int | None = None) -> list[dict[str, Any]]:
+    def disassemble(self, start_pc: Any = None, end_pc: Any = None, count: int | None = None, styling: bool = False) -> list[dict[str, Any]]:
+        """Instructions are never coloured."""
+        check(styling, bool, 4)
         self.name()
         address = _value.address_of(start_pc)
         end = None if end_pc is None else _value.address_of(end_pc)
@@ -100,6 +104,11 @@ class Architecture:
         described = _wavebreak.registers(self._place, self._name)
         return [self._once(("register", name), make(RegisterDescriptor, name=name, _groups=groups)) for name, _, groups in described]
 
+    def _alias(self, name: str) -> RegisterDescriptor | None:
+        if name not in ("pc", "sp", "fp", "ps") or not _wavebreak.register_facts(self._place, name):
+            return None
+        return self._once(("register", name), make(RegisterDescriptor, name=name, _groups=()))
+
     def register_groups(self) -> Any:
         names = {group: None for register in self._registers() for group in register._groups}
         return iter([self._once(("group", name), make(RegisterGroup, name=name)) for name in [*names, "all"]])
@@ -108,7 +117,7 @@ class Architecture:
         if reggroup and reggroup not in map(str, self.register_groups()):
             raise ValueError("Unknown register group name.")
         chosen = [it for it in self._registers() if reggroup in ("", "all") or reggroup in it._groups]
-        return make(RegisterDescriptorIterator, _all=chosen)
+        return make(RegisterDescriptorIterator, _architecture=self, _all=chosen)
 
     def __repr__(self) -> str:
         if self._name is None:

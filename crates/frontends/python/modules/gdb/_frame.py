@@ -130,18 +130,17 @@ class Frame(Given):
             raise ValueError(f"Variable '{variable}' not found.")
         return _value.wrap(_wavebreak.symbol_value(handle, place))
 
+    def _register_name(self, register: object) -> str | None:
+        if issubclass(type(register), (str, _architecture.RegisterDescriptor)):
+            return str(register)
+        if not issubclass(type(register), int):
+            raise TypeError("Invalid type for register")
+        described = _wavebreak.registers(self._place(), self._fact("architecture"))
+        return next((own for own, number, _ in described if number == register), None)
+
     def read_register(self, register: object) -> _value.Value:
         place = self._place()
-        name: str | None
-        if issubclass(type(register), str):
-            name = str(register)
-        elif issubclass(type(register), _architecture.RegisterDescriptor):
-            name = str(register)
-        elif issubclass(type(register), int):
-            described = _wavebreak.registers(place, self._fact("architecture"))
-            name = next((own for own, number, _ in described if number == register), None)
-        else:
-            raise TypeError("Invalid type for register")
+        name = self._register_name(register)
         handle = name and _wavebreak.read_register(place, name)
         if not handle:
             raise ValueError("Bad register")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import _signal  # type: ignore[import]
 
 import _wavebreak
-from gdb import _breakpoint, _command, _filters, _machine, _observer, _posted, _scripts, _visualise
+from gdb import _breakpoint, _command, _filters, _machine, _observer, _posted, _scripts, _unwinding, _visualise
 from gdb._support import GdbError, attempt, message_of, report
 
 TYPE_CHECKING = False
@@ -47,6 +47,7 @@ _HOOKS: dict[str, Callable[..., Any]] = {
     "show_setting": lambda number: _command.registered[number]._show(),
     "run_machine_command": _machine.run,
     "filter_frames": _filters.filter_frames,
+    "unwind": _unwinding.unwind,
     "visualiser": _visualise.visualiser,
     "hint": _visualise.hint,
     "summary": _visualise.summary,

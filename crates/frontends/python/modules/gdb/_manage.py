@@ -22,6 +22,8 @@ def manage(command: str, text: str) -> None:
         _xmethods(verb, words)
     elif thing == "frame-filter":
         _frame_filters(verb, words)
+    elif thing == "unwinder":
+        _unwinders(verb, words)
     else:
         _type_printers(verb, words)
 
@@ -64,10 +66,11 @@ class _Choice:
         except re.error:
             raise GdbError(f"Invalid regexp: {pattern}") from None
 
-    def things(self, kind: str) -> Iterator[tuple[str, list[Any]]]:
+    def things(self, kind: str, is_sorted: bool = True) -> Iterator[tuple[str, list[Any]]]:
         for known_as, heading, owner in _owners():
             if self.owner.match(known_as):
-                yield heading, sorted((it for it in getattr(owner, kind) if self.name.match(_name(it))), key=_name)
+                things = [it for it in getattr(owner, kind) if self.name.match(_name(it))]
+                yield heading, sorted(things, key=_name) if is_sorted else things
 
     def parts(self, parts: Any) -> list[Any]:
         return sorted((it for it in parts or () if not self.part or self.part.match(it.name)), key=_name)
@@ -114,6 +117,19 @@ def _xmethods(verb: str, words: list[str]) -> None:
         _Choice(words).show("xmethods", "methods", "Xmethods in {}:")
     else:
         _Choice(words).switch("xmethods", "methods", verb == "enable")
+
+
+def _unwinders(verb: str, words: list[str]) -> None:
+    found = [(heading, things) for heading, things in _Choice(words).things("frame_unwinders", is_sorted=False) if things]
+    if verb == "info":
+        for heading, things in found:
+            print(f"{heading[0].upper()}{heading[1:]}:", *(_line(1, it) for it in things), sep="\n")
+        return
+    chosen = [it for _, things in found for it in things]
+    for unwinder in chosen:
+        unwinder.enabled = verb == "enable"
+    gdb.invalidate_cached_frames()
+    print(f"{len(chosen)} unwinder{'' if len(chosen) == 1 else 's'} {verb}d")
 
 
 def _type_printers(verb: str, names: list[str]) -> None:

@@ -18,7 +18,7 @@ _spaces: dict[int, Progspace] = {}
 # The file whose script is being run.
 loading: list[Objfile] = []
 
-_CONTAINERS = {"pretty_printers": list, "type_printers": list, "frame_filters": dict}
+_CONTAINERS = {"pretty_printers": list, "type_printers": list, "frame_filters": dict, "frame_unwinders": list}
 
 
 class _Registry(Given):
@@ -32,8 +32,16 @@ class _Registry(Given):
     def _begin(self) -> None:
         vars(self).update(pretty_printers=[], type_printers=[], frame_filters={}, xmethods=[])
 
+    def __getattr__(self, name: str) -> Any:
+        if name != "frame_unwinders":
+            raise AttributeError(f"'gdb.{type(self).__name__}' object has no attribute '{name}'")
+        setattr(self, name, [])
+        return vars(self)[name]
+
     def __setattr__(self, name: str, value: object) -> None:
-        if name in ("frame_unwinders", "missing_file_handlers"):
+        if name == "frame_unwinders":
+            _wavebreak.use_unwinders()
+        if name == "missing_file_handlers":
             raise AttributeError(_wavebreak.why_absent(name))
         wanted = _CONTAINERS.get(name, object)
         if not isinstance(value, wanted):

@@ -24,7 +24,7 @@ fn location(host: &mut Host, text: &str) -> Result<Spec> {
     let (spec, rest) = match host.debugger() {
         Ok(debugger) => debugger.session.parse_location(text)?,
         Err(_) => {
-            let (spec, rest) = host.engine_mut().parse_location(selection, text)?;
+            let (spec, rest) = host.engine_mut()?.parse_location(selection, text)?;
             (host.engine().anchor_location(selection, spec, None)?, rest)
         }
     };
@@ -51,7 +51,7 @@ fn add_breakpoint(
     };
     let mut breakpoint = Breakpoint::new(match watched {
         Some(kind) => Kind::Watch(Box::new(
-            host.engine_mut().draft_watchpoint(selection, &text, kind, false)?,
+            host.engine_mut()?.draft_watchpoint(selection, &text, kind, false)?,
         )),
         None => Kind::Code { spec: location(host, &text)?, hardware: kind == "hardware" },
     });
@@ -60,11 +60,11 @@ fn add_breakpoint(
     if is_temporary {
         breakpoint.disposition = Disposition::Delete;
     }
-    let draft = host.engine_mut().draft_breakpoint(selection, breakpoint, false)?;
+    let draft = host.engine_mut()?.draft_breakpoint(selection, breakpoint, false)?;
     let not_found = draft.not_found().cloned();
     let number = match watched {
-        Some(_) => host.engine_mut().add_watchpoint(draft.breakpoint)?,
-        None => host.engine_mut().add_breakpoint(draft.breakpoint),
+        Some(_) => host.engine_mut()?.add_watchpoint(draft.breakpoint)?,
+        None => host.engine_mut()?.add_breakpoint(draft.breakpoint),
     };
     if !is_internal && let Ok(debugger) = host.debugger() {
         if let Some(error) = not_found {
@@ -139,7 +139,7 @@ fn change_breakpoint(host: &mut Host, number: u32, property: String, value: Datu
         field: fn(&mut Breakpoint) -> &mut T,
     ) -> Result {
         let value = T::from_datum(value)?;
-        Ok(host.engine_mut().edit_breakpoint(number, |it| *field(it) = value)?)
+        Ok(host.engine_mut()?.edit_breakpoint(number, |it| *field(it) = value)?)
     }
     match property.as_str() {
         "enabled" => edit(host, number, value, |it| &mut it.enabled),
@@ -152,7 +152,7 @@ fn change_breakpoint(host: &mut Host, number: u32, property: String, value: Datu
         "condition" => {
             let text: Option<String> = FromDatum::from_datum(value)?;
             let selection = host.selection();
-            Ok(host.engine_mut().set_condition(selection, number, text.as_deref(), false)?)
+            Ok(host.engine_mut()?.set_condition(selection, number, text.as_deref(), false)?)
         }
         _ => bail!("A breakpoint has no {property}."),
     }
@@ -164,5 +164,5 @@ fn enable_location(host: &mut Host, number: u32, index: usize, enabled: bool) ->
 }
 
 fn delete_breakpoint(host: &mut Host, number: u32) -> Result {
-    Ok(host.engine_mut().delete_breakpoint(number)?)
+    Ok(host.engine_mut()?.delete_breakpoint(number)?)
 }

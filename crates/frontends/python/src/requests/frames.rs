@@ -21,6 +21,8 @@ requests![
     unwind_error,
     has_caller,
     forget_frames,
+    use_unwinders,
+    register_facts,
     variable_in,
     select,
     selection,
@@ -139,9 +141,19 @@ fn has_caller(host: &mut Host, place: Selection) -> Result<bool> {
 }
 
 fn forget_frames(host: &mut Host) -> Result {
-    let selection = host.selection();
-    host.engine_mut().state_changed(selection);
+    host.engine_mut()?.forget_frames();
     Ok(())
+}
+
+fn use_unwinders(_: &mut Host) -> Result {
+    crate::expressions::HAS_UNWINDERS.set(true);
+    Ok(())
+}
+
+/// The number and size of a whole register.
+fn register_facts(host: &mut Host, place: Selection, name: String) -> Result<Option<(u32, u32)>> {
+    let register = operations::whole_register(&name, &host.evaluation(place));
+    Ok(register.map(|it| (it.id.0, it.size)))
 }
 
 /// What a name means in a frame, or in one of its blocks.

@@ -126,12 +126,12 @@ fn address_of(host: &mut Host, id: InferiorId, at: Datum) -> Result<(Selection, 
 }
 
 fn set_arguments(host: &mut Host, id: InferiorId, arguments: String) -> Result {
-    host.engine_mut().inferior_mut(id)?.setup.arguments = arguments;
+    host.engine_mut()?.inferior_mut(id)?.setup.arguments = arguments;
     Ok(())
 }
 
 fn set_environment(host: &mut Host, id: InferiorId, name: String, value: Option<String>) -> Result {
-    let environment = &mut host.engine_mut().inferior_mut(id)?.setup.environment;
+    let environment = &mut host.engine_mut()?.inferior_mut(id)?.setup.environment;
     match value {
         Some(value) => environment.insert(text::to_os(&name), text::to_os(&value)),
         None => environment.remove(&text::to_os(&name)),
@@ -140,7 +140,7 @@ fn set_environment(host: &mut Host, id: InferiorId, name: String, value: Option<
 }
 
 fn clear_environment(host: &mut Host, id: InferiorId) -> Result {
-    host.engine_mut().inferior_mut(id)?.setup.environment.clear();
+    host.engine_mut()?.inferior_mut(id)?.setup.environment.clear();
     Ok(())
 }
 

@@ -2,12 +2,14 @@
 //! or after its registers or stack were written.
 
 pub(crate) mod cfi;
+mod claim;
 mod tail_calls;
 mod unwind;
 
 use crate::processor;
 use std::rc::Rc;
 
+pub use claim::Claim;
 use gimli::constants::*;
 pub(crate) use unwind::{
     Registers, Site, Unwound, apply_row, canonical_frame_address, register_id,
@@ -71,6 +73,7 @@ pub enum FrameKind {
 }
 
 /// What a real frame shares with those inlined in it.
+#[derive(Clone)]
 struct Physical {
     program: Program,
     arch: Arch,
@@ -85,6 +88,8 @@ struct Physical {
     /// For the frame of a tail call: the tail calls before it, and the real caller.
     tail_call: Option<(Vec<u64>, Rc<Physical>)>,
     is_waiting_copy: bool,
+    /// The stack and code addresses of a [`Claim`].
+    claimed: Option<(u64, u64)>,
 }
 
 #[derive(Clone)]
@@ -146,6 +151,7 @@ impl Physical {
             unwound,
             tail_call: None,
             is_waiting_copy: false,
+            claimed: None,
         }
     }
 
@@ -199,9 +205,19 @@ impl Frame {
 
     /// The next frame out, or `None` after the outermost. It does not stop at `main`.
     pub fn caller(&self, machine: &dyn Machine) -> Result<Option<Self>> {
+        self.revised_caller(machine, |caller| caller)
+    }
+
+    /// The same. A caller with a place on the stack is first given to `revise`, which may make it
+    /// [claimed](Self::claimed).
+    pub fn revised_caller(
+        &self,
+        machine: &dyn Machine,
+        revise: impl FnOnce(Self) -> Self,
+    ) -> Result<Option<Self>> {
         let physical = &self.physical;
         if self.interpreted.is_some() {
-            return Self { interpreted: None, ..self.clone() }.caller(machine);
+            return Self { interpreted: None, ..self.clone() }.revised_caller(machine, revise);
         }
         if self.is_inlined() {
             return Ok(Some(Self { depth: self.depth + 1, ..self.clone() }));
@@ -224,7 +240,7 @@ impl Frame {
             Physical::new(&physical.program, machine, pc, !unwound.is_signal_frame, registers);
         caller.is_waiting_copy = physical.arch.is_gpu()
             && self.function().is_some_and(|it| it.linkage_name() == crate::openmp::WORKER_ENTRY);
-        let caller = Self { physical: Rc::new(caller), depth: 0, interpreted: None };
+        let caller = revise(Self { physical: Rc::new(caller), depth: 0, interpreted: None });
 
         // A handler may run on a stack of its own, anywhere.
         let same_stack = !unwound.is_signal_frame
@@ -237,7 +253,8 @@ impl Frame {
                 "previous frame identical to this frame (corrupt stack?)".to_owned(),
             ));
         }
-        if same_stack && theirs.is_inner_than(&ours) && !self.switches_stacks() {
+        let may_switch = self.switches_stacks() || self.is_claimed() || caller.is_claimed();
+        if same_stack && theirs.is_inner_than(&ours) && !may_switch {
             return Err(Error::Unwind(
                 "previous frame inner to this frame (corrupt stack?)".to_owned(),
             ));
@@ -364,10 +381,12 @@ impl Frame {
     }
 
     pub fn id(&self) -> FrameId {
-        let entry = |function: Option<&Function>| function.map_or(0, Function::entry);
+        let (stack, nameless_code) =
+            self.physical.claimed.unwrap_or_else(|| (self.cfa().map_or(0, |cfa| cfa.offset), 0));
+        let entry = |function: Option<&Function>| function.map_or(nameless_code, Function::entry);
         let on_gpu = self.arch().is_gpu();
         FrameId {
-            stack: self.cfa().map_or(0, |cfa| cfa.offset),
+            stack,
             code: self.interpreted().map_or_else(|| entry(self.function()), |call| call.address),
             outer_code: entry(self.outer_function()),
             inline_depth: self.physical.functions.len().saturating_sub(self.depth + 1) as u32,

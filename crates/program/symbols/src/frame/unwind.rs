@@ -78,6 +78,7 @@ impl Site<'_> {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Unwound {
     /// The canonical frame address, which stays the same all through a call. Where the stack
     /// grows upwards, it is the bottom of the frame.
