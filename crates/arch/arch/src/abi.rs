@@ -25,6 +25,9 @@ pub trait Abi {
     fn frame_base(&self, cfa: u64) -> u64;
     /// For a thread at a function's first instruction.
     fn return_address(&self, thread: &dyn Machine) -> TargetResult<u64>;
+    /// Where the call before a return address went, if its instruction says so. Other bytes may
+    /// look like one.
+    fn call_target(&self, thread: &dyn Machine, return_address: u64) -> Option<u64>;
     /// For a thread at the first instruction of `longjmp`.
     fn long_jump_target(&self, thread: &dyn Machine) -> TargetResult<u64>;
     /// An aligned stack pointer for a call, with `room` unused bytes from there up.

@@ -73,6 +73,17 @@ impl Abi for SystemV {
         thread.read_u64(Address::global(thread.read_register_u64(x86::RSP)?))
     }
 
+    fn call_target(&self, thread: &dyn Machine, return_address: u64) -> Option<u64> {
+        let before = thread.read_u64(Address::global(return_address.checked_sub(8)?)).ok()?;
+        let named = return_address.wrapping_add_signed(before.cast_signed() >> 32);
+        match before.to_le_bytes()[2..4] {
+            [_, 0xe8] => Some(named),
+            // Through the table of offsets, as with `-fno-plt`.
+            [0xff, 0x15] => thread.read_u64(Address::global(named)).ok(),
+            _ => None,
+        }
+    }
+
     fn long_jump_target(&self, thread: &dyn Machine) -> TargetResult<u64> {
         let word = |register, offset| {
             thread.read_u64(Address::global(thread.read_register_u64(register)?).plus(offset))

@@ -47,6 +47,16 @@ impl Session {
         self.engine.frame(self.selection)
     }
 
+    /// The function that host code has called. If that has jumped on, as those of a library with a
+    /// dispatch table do, it has no frame.
+    pub fn function_called_at(&self, selection: Selection, return_address: u64) -> Option<String> {
+        let view = self.engine.view(selection).ok()?;
+        let target = wb_arch::HOST.call_target(&view, return_address)?;
+        let symbol = view.inferior.program.symbol_at(target).filter(|it| it.address == target)?;
+        let function = Function::from_symbol(view.inferior.program.module_at(target)?, symbol);
+        Some(function.name().trim_end_matches("@plt").into())
+    }
+
     pub fn frame_info(&self, selection: Selection) -> Result<FrameInfo> {
         let frame = self.engine.frame(selection)?;
         let role = match frame.kind() {

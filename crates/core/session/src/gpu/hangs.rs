@@ -219,7 +219,8 @@ impl Session {
 
     /// The call of the GPU runtime that a host thread is in, and where the program made it.
     fn runtime_call(&self, thread: &Thread) -> Option<(String, WavePosition)> {
-        let frames: Vec<Frame> = self.engine.backtrace(Selection::of_lane(thread.key, 0)).collect();
+        let selection = Selection::of_lane(thread.key, 0);
+        let frames: Vec<Frame> = self.engine.backtrace(selection).collect();
         let is_linked_in = |function: &Function| {
             !function.has_debug_info()
                 && RUNTIMES.iter().any(|it| it.is_linked_in(&function.name()))
@@ -229,9 +230,10 @@ impl Session {
                 || frame.function().is_some_and(is_linked_in)
         };
         let outermost = frames.iter().rposition(is_runtime)?;
-        let name = frames[outermost].function()?.name();
-        // Where Python's glue has made the call, the line that matters is Python's.
         let callers = &frames[outermost + 1..];
+        let called = || self.function_called_at(selection, callers.first()?.pc());
+        let name = frames[outermost].function().map(Function::name).or_else(called)?;
+        // Where Python's glue has made the call, the line that matters is Python's.
         let has_line = |frame: &&Frame| frame.position().is_some();
         let python = callers.iter().find(|frame| frame.interpreted().is_some());
         let caller =
