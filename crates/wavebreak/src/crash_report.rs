@@ -137,8 +137,11 @@ fn describe(debugger: &mut Debugger, crash: &Crash, rank: Option<u32>) -> String
     let frames = engine.backtrace(selection).skip(wb_faults::crashed_level(engine, selection));
     // The C library and Python may have lines too, but seldom their sources.
     let has_source = |line: &SourcePosition| debugger.session.sources().find(&line.file).is_file();
+    let is_pythons =
+        |line: &SourcePosition| line.file.path().to_string_lossy().contains("/lib/python3");
     let mut lines = frames.take(MOST_FRAMES).filter_map(|frame| frame.position());
-    let own = lines.find(|line| !wb_faults::is_library_code(line) && has_source(line));
+    let own = lines
+        .find(|line| !wb_faults::is_library_code(line) && !is_pythons(line) && has_source(line));
     drop(lines);
     text.extend(own.map(|line| debugger.source_line(&line) + "\n"));
     text + &debugger.capture(|debugger| debugger.execute(&format!("backtrace {MOST_FRAMES}"))).0

@@ -231,13 +231,19 @@ impl Runner {
         }
     }
 
-    /// A Python program is also checked, and stopped in its first kernel.
+    /// A Python program is also checked, and stopped in its first kernel. RCCL is also made to
+    /// hang, for `explain`.
     fn run_on(&self, stack: &Stack, card: &str, program: &[PathBuf]) -> Result<String> {
         let tally = self.attempt(stack, card, &["run"], program, "")?;
         if matches!(stack.program, Program::Python(_)) {
             self.attempt(stack, card, &["check"], program, "no faults found")?;
             let session = batch(&["catch launch", "run", "delete 1", "continue"]);
             self.attempt(stack, card, &session, program, "hit Catchpoint 1 (launch of ")?;
+        }
+        if stack.name == "rccl" && card == CARDS[0] {
+            run(roots::enter(&self.root)?
+                .arg(sources().join("rccl_hang.sh"))
+                .arg(&self.wavebreak))?;
         }
         for (_, kernel, line) in LAUNCHES.iter().filter(|(name, ..)| *name == stack.name) {
             let stop = format!("tbreak {kernel}");

@@ -27,7 +27,7 @@ int main(int argc, char **argv) {
     MPI_Barrier(MPI_COMM_WORLD);
     if (argc > 2 && rank == 3) usleep(1000 * atoi(argv[2]));
     relax<<<1, 64>>>(argc > 1 && !strcmp(argv[1], "fault") && rank % 2 ? nullptr : cells, rank);
-    if (argc > 1 && !strcmp(argv[1], "collective")) ncclDevKernel_AllReduce<<<1, 1>>>(cells);
+    if (argc > 1 && !strcmp(argv[1], "collective")) ncclDevKernel_AllReduce<<<1, 1>>>(cells); // @collective
     (void)hipMemcpy(&last, cells + 63, sizeof last, hipMemcpyDeviceToHost);
     MPI_Allreduce(&last, &total, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD); // @reduce
     if (rank == 0) printf("total %d\n", total);

@@ -7,7 +7,7 @@ use wb_symbols::{SourceFile, SourcePosition};
 use wb_target::Signal;
 
 /// Both ends of a link must have the same. Count up the last number when a type here changes.
-pub const VERSION: &str = concat!("wavebreak ", env!("CARGO_PKG_VERSION"), " (job protocol 4)");
+pub const VERSION: &str = concat!("wavebreak ", env!("CARGO_PKG_VERSION"), " (job protocol 5)");
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Order {
@@ -301,10 +301,19 @@ pub struct Standing {
     /// Whether one of them is of the last kind.
     pub is_in_torch: bool,
     /// The unfinished kernels of RCCL or NCCL.
-    pub kernels: Vec<String>,
+    pub kernels: Vec<CollectiveKernel>,
     pub first_thread: Whereabouts,
-    /// What `explain` says of its waves, if it has any.
+    /// What `explain` says of its waves, unless all are of those kernels.
     pub waves: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct CollectiveKernel {
+    pub name: String,
+    /// One kernel serves many collectives. This is its function for the present one.
+    pub work: Option<String>,
+    /// Known only if the program has noted its launches.
+    pub launch: Option<Whereabouts>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -130,6 +130,37 @@ fn explain_gives_pythons_lines_and_the_calls_of_nccl() {
 }
 
 #[test]
+fn explain_names_a_call_that_has_left_no_frame_and_not_the_librarys_threads() {
+    for strip in ["-s", "-g0"] {
+        let scratch = tempfile::tempdir().unwrap();
+        let [library, gate] = ["librccl.so.1", "gate"].map(|name| text(scratch.path().join(name)));
+        let flags = ["-DLIBRARY", "-shared", "-fPIC", "-O2", "-Wl,-soname,librccl.so.1", strip];
+        let built = text(compile("jobs/tabled.c", &flags));
+        std::fs::copy(&built, &library).unwrap();
+        let program = text(compile("jobs/tabled.c", &[&built]));
+        let path = format!("LD_LIBRARY_PATH={}", scratch.path().display());
+        let mut job =
+            Background::start(&format!("env {path} {} {program} {gate}", plain_launcher(3)));
+        job.await_text("waiting", 2);
+        job.await_text("late", 1);
+        let printed = batch(&["--job", &job.pid(), "-ex", "explain"]).1;
+        let [direct, indirect] = ["direct", "indirect"].map(|marker| place("tabled.c", marker));
+        let unnamed = if strip == "-s" { "a function of librccl.so.1" } else { "ncclCommInitRank" };
+        assert_lines(
+            &printed,
+            &[
+                &format!("Rank 0 is in ncclCommInitRank, called from main at {direct}."),
+                &format!("Rank 1 is in {unnamed}, called from main at {indirect}."),
+                "Rank 2 has not come to any call of MPI, RCCL or NCCL.",
+            ],
+        );
+        std::fs::write(gate, "").unwrap();
+        assert!(job.await_end());
+        assert_eq!(job.printed().matches("done").count(), 3);
+    }
+}
+
+#[test]
 fn explain_gives_the_lines_of_an_installed_python_package() {
     let library = compile("jobs/collectives.c", &["-shared", "-fPIC", "-g0"]);
     let scratch = tempfile::tempdir().unwrap();

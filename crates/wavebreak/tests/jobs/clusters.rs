@@ -216,5 +216,20 @@ fn torchrun_launches_and_is_attached_to() {
             &format!("run {script} {gate}"),
             &["[...] total 6", "Ranks [0-2] exited normally."],
         );
+
+        let stray = "import ctypes, os, time\nif os.environ['RANK'] != '0': ctypes.string_at(8)\n\
+                     time.sleep(600)\n";
+        let [stray, core] =
+            [cluster.write("stray.py", stray), text(cluster.directory.join("core"))];
+        let run = format!("{} run --core={core}", debugger().display());
+        let mut crashing = Background::start(&format!("{torchrun} {run} {python} {stray}"));
+        assert!(!crashing.await_end());
+        assert_lines(&crashing.printed(), &["2\tif os.environ...", "... exitcode  : -11 ..."]);
+        assert_lines(
+            &batch(&[&python, &format!("{core}.1"), &format!("{core}.2")]).1,
+            &[
+                "Ranks [1-2] received signal SIGSEGV, ..., called from <module> (...) at ...stray.py:2",
+            ],
+        );
     });
 }

@@ -81,6 +81,9 @@ fn a_collectives_kernel_counts_as_a_call() {
         "Rank 0 is in the kernel ncclDevKernel_AllReduce..., with the host in hipMemcpy, ...",
     );
     job.await_answer(&commands, "Rank 1 is in MPI_Allreduce, called from main at ...");
+    let launch = format!("  It was launched in main at {}.", place("relax.hip", "collective"));
+    assert!(!job.expect("explain", &[&launch]).contains("on the GPU"));
+    job.expect("bt -merged", &["ncclDevKernel_AllReduce: 1 wave of rank 0"]);
     job.expect("rank 0", &[]);
     job.expect("focus block 0 thread 0", &[]);
     job.expect("set var cells[0] = 1", &[]);

@@ -6,8 +6,10 @@
 mod aborts;
 mod console;
 mod group;
+mod library_names;
 mod output;
 mod places;
+mod standing;
 mod stops;
 mod uplink;
 mod variables;
@@ -220,7 +222,7 @@ impl Agent {
                 return places::stacks(debugger, whole).map(Outcome::Stacks);
             }
             Request::Standing => {
-                return places::standing(debugger).map(Box::new).map(Outcome::Standing);
+                return standing::standing(debugger).map(Box::new).map(Outcome::Standing);
             }
             Request::Frames => return places::selected_frames(debugger).map(Outcome::Frames),
             Request::Inspect { frame, what } => {

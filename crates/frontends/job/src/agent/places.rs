@@ -1,60 +1,38 @@
 //! Where a rank's threads and waves are.
 
-use crate::protocol::{Place, Stack, Standing, Whereabouts};
-use std::collections::BTreeSet;
+use super::library_names::{
+    communication_call, file_name, is_collectives_library, is_collectives_work,
+    is_communication_kernel, is_thread_library, torch_call,
+};
+use crate::protocol::{Place, Stack, Whereabouts};
 use wb_commands::{Debugger, Result};
 use wb_engine::{Selection, ThreadKey};
-use wb_session::gpu::kernel_name;
 use wb_symbols::Frame;
 
 /// A runaway recursion's stack is cut here.
 const MOST_FRAMES: usize = 512;
 
-/// The name that users know a function of MPI, RCCL or NCCL by.
-fn communication_call(function: &str) -> Option<String> {
-    // The profiling interface's names are aliases, and Open MPI's Fortran has names of its own.
-    let name = function.strip_prefix("ompi_").and_then(|rest| rest.strip_suffix("_f"));
-    let name = name.map_or(function.into(), |name| format!("mpi_{name}"));
-    let name = name.strip_prefix(['P', 'p']).unwrap_or(&name);
-    let is_nccl = name.strip_prefix("nccl").is_some_and(|it| it.starts_with(char::is_uppercase));
-    let is_mpi = ["MPI_", "MPIX_", "mpi_"].iter().any(|prefix| name.starts_with(prefix));
-    (is_nccl || is_mpi).then(|| name.trim_end_matches('_').to_owned())
-}
-
-/// PyTorch's collectives wait in Python's frames, or in its own library with a back end such as Gloo.
-fn torch_call(function: &str, frame: &Frame) -> Option<String> {
-    if frame.interpreted().is_none() {
-        let waits = ["c10d::Work::wait", "c10d::Reducer::finalize_backward"];
-        return waits.into_iter().find(|name| function.starts_with(name)).map(String::from);
-    }
-    let is_its_file = frame.position()?.file.path().ends_with("distributed/distributed_c10d.py");
-    (is_its_file && function.starts_with(char::is_lowercase))
-        .then(|| format!("torch.distributed.{function}"))
-}
-
-fn is_communication_kernel(name: &str) -> bool {
-    ["ncclKernel", "ncclDevKernel", "rcclKernel", "mscclKernel"].iter().any(|it| name.contains(it))
-}
-
-struct KnownFrame {
+pub struct KnownFrame {
     level: usize,
-    place: Place,
+    pub place: Place,
     is_own: bool,
     /// It is a function of MPI, RCCL, NCCL or `torch.distributed`.
-    communicates: bool,
-    is_torchs: bool,
+    pub communicates: bool,
+    pub is_torchs: bool,
 }
 
-fn know(level: usize, frame: &Frame, on_gpu: bool) -> KnownFrame {
+/// `entry` is the name that the frame's library was called by, where the frame does not have that.
+fn know(level: usize, frame: &Frame, on_gpu: bool, entry: Option<String>) -> KnownFrame {
     let mut call = wb_faults::Call::of_frame(frame);
-    // The C library may have lines too, which would only keep waiting ranks from merging.
-    let is_installed =
-        |path: &String| ["/usr/lib", "/lib", "/opt/rocm"].iter().any(|it| path.starts_with(it));
+    // The C library and Python's modules may have lines too, which would only keep waiting ranks from merging.
+    let is_installed = |path: &String| {
+        ["/usr/lib", "/lib", "/opt/rocm"].iter().any(|it| path.starts_with(it))
+            || path.contains("/lib-dynload/")
+    };
     if frame.interpreted().is_none() && !on_gpu && call.library.as_ref().is_some_and(is_installed) {
         call.position = None;
     }
-    let file =
-        frame.module().map(|it| it.module.name().rsplit('/').next().unwrap_or_default().to_owned());
+    let file = module_of(frame).map(|path| file_name(path).to_owned());
     let is_own = match (&call.position, frame.interpreted()) {
         (Some(position), Some(_)) => {
             let path = position.file.path().to_string_lossy();
@@ -62,7 +40,7 @@ fn know(level: usize, frame: &Frame, on_gpu: bool) -> KnownFrame {
         }
         _ => call.is_users(),
     };
-    let function = frame.function().map(|it| it.name()).or_else(|| frame.name());
+    let function = entry.or_else(|| frame.function().map(|it| it.name())).or_else(|| frame.name());
     // The user's own `mpi_setup` is no call of MPI's.
     let is_in_library = file.as_ref().is_some_and(|file| {
         ["mpi", "ccl"].iter().any(|it| file.contains(it) && file.contains(".so"))
@@ -86,21 +64,50 @@ fn know(level: usize, frame: &Frame, on_gpu: bool) -> KnownFrame {
     }
 }
 
+fn module_of(frame: &Frame) -> Option<&str> {
+    frame.module().map(|it| it.module.name())
+}
+
 /// Innermost first, without the frames of Python's interpreter.
-fn frames(debugger: &Debugger, selection: Selection) -> Vec<KnownFrame> {
+pub fn frames(debugger: &Debugger, selection: Selection) -> Vec<KnownFrame> {
     let engine = debugger.session.engine();
     let selection = Selection { frame: 0, ..selection };
-    let on_gpu =
-        selection.thread.is_some_and(|key| engine.thread(key).is_ok_and(|it| it.is_wave()));
+    let thread = selection.thread.and_then(|key| engine.thread(key).ok());
+    let on_gpu = thread.is_some_and(|it| it.is_wave());
     let is_hidden = engine.interpreter_frames(selection);
-    let all = engine.backtrace(selection).take(MOST_FRAMES).enumerate();
-    all.filter(|(level, frame)| !is_hidden(*level, frame))
-        .map(|(level, frame)| know(level, &frame, on_gpu))
-        .collect()
+    let all: Vec<Frame> = engine.backtrace(selection).take(MOST_FRAMES).collect();
+    let known = |(level, frame): (usize, &Frame)| {
+        let caller = all.get(level + 1).filter(|it| !on_gpu && module_of(it) != module_of(frame));
+        let enters_collectives =
+            caller.is_some() && module_of(frame).is_some_and(is_collectives_library);
+        // The functions of RCCL and HIP jump through a table to code that has no name.
+        let caller = caller.filter(|_| enters_collectives || frame.name().is_none());
+        let entry = caller.and_then(|it| debugger.session.function_called_at(selection, it.pc()));
+        let mut known = know(level, frame, on_gpu, entry);
+        if enters_collectives && !known.communicates {
+            let library = file_name(module_of(frame).unwrap_or_default());
+            let function = Some(format!("a function of {library}"));
+            known.place = Place { function, ..Place::default() };
+            (known.communicates, known.is_own) = (true, false);
+        }
+        known
+    };
+    let shown = all.iter().enumerate().filter(|(level, frame)| !is_hidden(*level, frame));
+    let mut frames: Vec<KnownFrame> = shown.map(known).collect();
+    // RCCL's and NCCL's own threads are in their functions all the time, with no call made.
+    let is_first = thread.map(|it| it.id.0) == debugger.inferior().pid().map(u64::from);
+    let start = all.iter().rposition(|frame| !module_of(frame).is_some_and(is_thread_library));
+    let is_started_in_call = |start: usize| {
+        start + 1 < all.len() && frames.iter().any(|it| it.level == start && it.communicates)
+    };
+    if !is_first && start.is_some_and(is_started_in_call) {
+        frames.iter_mut().for_each(|frame| frame.communicates = false);
+    }
+    frames
 }
 
 /// Drops what goes on inside a call of MPI, RCCL or NCCL, where no two ranks are alike.
-fn up_to_call(frames: &[KnownFrame]) -> &[KnownFrame] {
+pub fn up_to_call(frames: &[KnownFrame]) -> &[KnownFrame] {
     &frames[frames.iter().rposition(|frame| frame.communicates).unwrap_or(0)..]
 }
 
@@ -115,7 +122,7 @@ fn up_to_library(frames: &[KnownFrame]) -> &[KnownFrame] {
     }
 }
 
-fn summarise(frames: &[KnownFrame]) -> Whereabouts {
+pub fn summarise(frames: &[KnownFrame]) -> Whereabouts {
     let own = frames.iter().position(|frame| frame.is_own);
     let Some(first) = frames.first() else { return Whereabouts::default() };
     // An installed Python package has no frame of the user's own, but it has lines.
@@ -159,12 +166,22 @@ pub fn selected_frames(debugger: &Debugger) -> Result<Vec<(usize, Place)>> {
     Ok(frames(debugger, selection).into_iter().map(|frame| (frame.level, frame.place)).collect())
 }
 
-fn host_threads(debugger: &Debugger) -> Result<Vec<ThreadKey>> {
+pub fn host_threads(debugger: &Debugger) -> Result<Vec<ThreadKey>> {
     let engine = debugger.session.engine();
     if engine.is_anything_running() {
         bail!("Running; \"interrupt\" stops it.");
     }
     Ok(engine.threads().filter(|thread| !thread.is_wave()).map(|thread| thread.key).collect())
+}
+
+/// Of a collective's kernel, outermost first, leaves only the names that say which it is.
+fn drop_collectives_insides(places: &mut Vec<Place>) {
+    if places.first().and_then(|it| it.function.as_deref()).is_some_and(is_communication_kernel) {
+        let names = places.drain(..).filter_map(|place| place.function).enumerate();
+        let kept = names.filter(|(depth, name)| *depth == 0 || is_collectives_work(name));
+        *places =
+            kept.map(|(_, name)| Place { function: Some(name), ..Place::default() }).collect();
+    }
 }
 
 /// Unless `whole`, leaves out the insides of libraries, and their own threads.
@@ -190,54 +207,15 @@ pub fn stacks(debugger: &mut Debugger, whole: bool) -> Result<Vec<Stack>> {
     }
     for key in debugger.session.stopped_waves()? {
         debugger.check_interrupt()?;
-        let frames =
+        let mut frames =
             outermost_first(&frames(debugger, debugger.session.engine().selection_of(key)));
+        if !whole {
+            drop_collectives_insides(&mut frames);
+        }
         match stacks.iter_mut().find(|stack| stack.waves > 0 && stack.frames == frames) {
             Some(stack) => stack.waves += 1,
             None => stacks.push(Stack { waves: 1, frames }),
         }
     }
     Ok(stacks)
-}
-
-pub fn standing(debugger: &mut Debugger) -> Result<Standing> {
-    let threads = host_threads(debugger)?;
-    let stacks: Vec<_> =
-        threads.iter().map(|&key| frames(debugger, Selection::of_lane(key, 0))).collect();
-    let in_calls = stacks.iter().filter(|frames| frames.iter().any(|frame| frame.communicates));
-    let mut calls: Vec<Whereabouts> =
-        in_calls.map(|frames| summarise(up_to_call(frames))).collect();
-    calls.dedup();
-    let dispatches = debugger.session.gpu_items(|gpu| gpu.dispatches())?;
-    let names = dispatches.iter().map(|(inferior, dispatch)| kernel_name(inferior, dispatch));
-    let kernels: BTreeSet<String> = names.filter(|name| is_communication_kernel(name)).collect();
-    let has_work = !dispatches.is_empty();
-    let mut waves = None;
-    if has_work || !debugger.session.stopped_waves()?.is_empty() {
-        let (text, result) = debugger.capture(Debugger::explain_for_merging);
-        waves = Some(result.map_or_else(|error| format!("{error}\n"), |()| text));
-    }
-    let first_thread = stacks.first().map(|frames| summarise(frames)).unwrap_or_default();
-    let is_in_torch = stacks.iter().flatten().any(|frame| frame.is_torchs);
-    Ok(Standing { calls, is_in_torch, kernels: kernels.into_iter().collect(), first_thread, waves })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn calls_go_by_the_names_that_users_write() {
-        for (symbol, name) in [
-            ("PMPI_Allreduce", Some("MPI_Allreduce")),
-            ("pmpi_barrier_", Some("mpi_barrier")),
-            ("ompi_recv_f", Some("mpi_recv")),
-            ("pncclGroupEnd", Some("ncclGroupEnd")),
-            ("ompi_request_default_wait", None),
-            ("MPIR_Barrier", None),
-            ("poll", None),
-        ] {
-            assert_eq!(communication_call(symbol).as_deref(), name);
-        }
-    }
 }

@@ -4,7 +4,7 @@ use super::Front;
 use super::live::{Answers, Live};
 use super::wording::{ranks_that, stop_text, subject, whereabouts_text};
 use crate::RankSet;
-use crate::protocol::{Outcome, Request, Standing, State, Whereabouts};
+use crate::protocol::{CollectiveKernel, Outcome, Request, Standing, State, Whereabouts};
 use wb_commands::style::Style;
 use wb_commands::{Debugger, Result};
 
@@ -62,12 +62,18 @@ fn show_standings(debugger: &Debugger, all: &[(&RankSet, &Standing)]) {
         group(in_kernels.map(|(ranks, it)| (*ranks, (&it.kernels, &it.first_thread))))
     {
         let who = ranks_that(&ranks, "is", "are");
-        let kernels = Style::Function.of(kernels.join(", "));
-        say!(
-            debugger,
-            "{who} in the kernel {kernels}, with the host in {}.",
-            whereabouts_text(host)
-        );
+        let names: Vec<&str> = kernels.iter().map(|kernel| kernel.name.as_str()).collect();
+        let names = Style::Function.of(names.join(", "));
+        say!(debugger, "{who} in the kernel {names}, with the host in {}.", whereabouts_text(host));
+        for CollectiveKernel { name, work, launch } in kernels {
+            let it = if kernels.len() == 1 { "It" } else { name };
+            if let Some(work) = work {
+                say!(debugger, "  {it} is running {}.", Style::Function.of(work));
+            }
+            if let Some(launch) = launch {
+                say!(debugger, "  {it} was launched in {}.", whereabouts_text(launch));
+            }
+        }
     }
 
     let elsewhere = || all.iter().filter(|(_, it)| !is_waiting(it));
