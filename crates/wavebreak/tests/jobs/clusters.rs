@@ -31,6 +31,17 @@ fn open_mpis() -> [(String, String); 2] {
     ]
 }
 
+/// For a job of `ring` with four ranks.
+fn abort_ring(launcher: &str, program: &str) {
+    let mut job = Prompt::launch(launcher, program);
+    job.expect("set parallel patience 1", &[]);
+    job.expect("run abort", &["Rank 1 called MPI_Abort with error code 9, in main (...) at ..."]);
+    job.expect("set parallel patience unlimited", &[]);
+    let end = "... ended by the launcher, after rank 1 called MPI_Abort in main at ...";
+    let printed = job.expect("continue", &[end]);
+    assert!(!printed.contains("are lost") && !printed.contains("is lost"), "{printed}");
+}
+
 #[test]
 #[ignore = "needs root"]
 fn each_mpi_launches_over_two_hosts() {
@@ -40,6 +51,7 @@ fn each_mpi_launches_over_two_hosts() {
         for (launcher, program) in
             open_mpis().into_iter().chain([(hydra, Mpi::Hydra.compile("ring.c"))])
         {
+            abort_ring(&format!("{launcher} -np 4"), &program);
             let mut job = Prompt::launch(&format!("{launcher} -np 4"), &program);
             debug_ring(&mut job);
             job.expect("start", &[]);
@@ -123,6 +135,7 @@ fn slurm_launches_and_a_hung_step_is_explained() {
         let ring = Mpi::Hydra.compile("ring.c");
         let srun = format!("{OVER_TCP} srun --mpi=pmi2 -N 2");
         debug_ring(&mut Prompt::launch(&format!("{srun} -n 4"), &ring));
+        abort_ring(&format!("{srun} -n 4"), &ring);
 
         let mut job = Background::start(&format!("{srun} -n 3 --job-name=hung {ring} hang"));
         job.await_text("stuck", 1);
