@@ -42,7 +42,7 @@ fn in_root(root: &Path) -> Result<Command> {
 pub fn opencl(bench: &Bench) -> Result {
     crate::packages::require(&[("pocl-opencl-icd", ""), ("ocl-icd-opencl-dev", "")])?;
     let root = roots::prepare("sid")?;
-    roots::install("sid", &root, "rocm-opencl-icd")?;
+    roots::install("sid", &root, "rocm-opencl-icd ocl-icd-opencl-dev")?;
     let program = program_path("peers")?;
     let source = workspace().join("benchmarks/peers.c");
     run(Command::new("cc")
