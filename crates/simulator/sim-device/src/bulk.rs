@@ -2,21 +2,32 @@
 
 use std::num::NonZero;
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
+use rayon::{ThreadPool, ThreadPoolBuilder};
 use rustix::process::Pid;
 
 /// A shorter copy gains nothing here.
 pub const LEAST: u64 = 64 << 10;
-/// The least that is worth a thread, and the most that Linux copies in a call.
-const LEAST_SHARE: usize = 1 << 20;
-const LONGEST_CALL: usize = 1 << 30;
+/// What a thread takes at a time, so that one which starts late holds up nobody.
+const PIECE: usize = 256 << 10;
 const MAX_THREADS: usize = 4;
 const PAGE: usize = 4096;
 /// On AMD's processors, which alone have SSE4a, Linux copies three times as slowly to a target that lies so much further into
-/// its page than the source, as large blocks from `malloc` do. Such a copy goes through a buffer of
-/// this size, which lies half a page from both.
+/// its page than the source, as large blocks from `malloc` do. Such a copy goes through a buffer,
+/// which lies half a page from both.
 const SLOW_LEAD: std::ops::Range<usize> = 1..32;
-const DETOUR: usize = 256 << 10;
+
+/// The threads that work beside the caller. They are kept, since a long copy comes in many packets.
+static HELPERS: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
+    let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+    let count = NonZero::new(cores.min(MAX_THREADS) - 1)?.get();
+    ThreadPoolBuilder::new()
+        .num_threads(count)
+        .thread_name(|index| format!("gpu-copier-{index}"))
+        .build()
+        .ok()
+});
 
 #[derive(Clone, Copy)]
 pub enum Direction {
@@ -37,8 +48,6 @@ pub unsafe fn copy(
     ours: *mut u8,
     length: usize,
 ) -> bool {
-    static CORES: LazyLock<usize> =
-        LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get));
     let ours = ours.expose_provenance();
     let transfer = move |ours: usize, theirs: usize, iov_len: usize| {
         let [local, remote] = [ours, theirs].map(|address| libc::iovec {
@@ -56,29 +65,32 @@ pub unsafe fn copy(
     let takes_detour = matches!(direction, Direction::ToProgram)
         && SLOW_LEAD.contains(&(theirs.wrapping_sub(ours) % PAGE))
         && std::arch::is_x86_feature_detected!("sse4a");
-    let copy_part = move |start: usize, end: usize| {
-        if !takes_detour {
-            let call = |at: usize| transfer(ours + at, theirs + at, LONGEST_CALL.min(end - at));
-            return (start..end).step_by(LONGEST_CALL).all(call);
+    let next = AtomicUsize::new(0);
+    let is_refused = AtomicBool::new(false);
+    let work = || {
+        let mut room = Vec::<u8>::with_capacity(if takes_detour { PIECE + PAGE } else { 0 });
+        let skipped = (ours + PAGE / 2).wrapping_sub(room.as_ptr().addr()) % PAGE;
+        while let at = next.fetch_add(PIECE, Relaxed)
+            && at < length
+            && !is_refused.load(Relaxed)
+        {
+            let count = PIECE.min(length - at);
+            let mut start = ours + at;
+            if takes_detour {
+                let buffer = room.as_mut_ptr().wrapping_add(skipped);
+                // SAFETY: the caller vouches for our bytes, and the buffer has room for so many.
+                unsafe { buffer.copy_from(std::ptr::with_exposed_provenance(start), count) };
+                start = buffer.expose_provenance();
+            }
+            is_refused.fetch_or(!transfer(start, theirs + at, count), Relaxed);
         }
-        let mut room = vec![0u8; DETOUR + PAGE];
-        let skipped = (ours + start + PAGE / 2).wrapping_sub(room.as_ptr().addr()) % PAGE;
-        let buffer = room[skipped..].as_mut_ptr();
-        (start..end).step_by(DETOUR).all(|at| {
-            let count = DETOUR.min(end - at);
-            // SAFETY: the caller vouches for our bytes, and the buffer has room for so many.
-            unsafe { buffer.copy_from(std::ptr::with_exposed_provenance(ours + at), count) };
-            transfer(buffer.expose_provenance(), theirs + at, count)
-        })
     };
-    let share = length.div_ceil((length / LEAST_SHARE).clamp(1, MAX_THREADS.min(*CORES)));
-    std::thread::scope(|scope| {
-        let start_helper = |start: usize| {
-            let work = move || copy_part(start, length.min(start + share));
-            std::thread::Builder::new().spawn_scoped(scope, work)
-        };
-        let helpers: Vec<_> = (share..length).step_by(share).map(start_helper).collect();
-        copy_part(0, share)
-            && helpers.into_iter().all(|helper| helper.is_ok_and(|it| it.join().unwrap_or(false)))
-    })
+    match (length > 2 * PIECE).then(|| HELPERS.as_ref()).flatten() {
+        Some(helpers) => helpers.in_place_scope(|scope| {
+            scope.spawn_broadcast(|_, _| work());
+            work();
+        }),
+        None => work(),
+    }
+    !is_refused.into_inner()
 }
