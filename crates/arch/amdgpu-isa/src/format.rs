@@ -10,6 +10,8 @@ macro_rules! named_enum {
         pub enum $name { $($variant),* }
 
         impl $name {
+            pub const COUNT: usize = [$($text),*].len();
+
             pub fn name(self) -> &'static str {
                 match self { $($name::$variant => $text),* }
             }
@@ -73,6 +75,8 @@ pub struct Format {
     pub dwords: u8,
     opcode: (u8, u8),
     pub fields: &'static [Placement],
+    /// The same, by field. One that it lacks has no width.
+    places: [(u8, u8); Field::COUNT],
 }
 
 fn extract(bits: u128, low: u8, width: u8) -> u32 {
@@ -101,25 +105,20 @@ impl Format {
         COMMON.iter().chain(own)
     }
 
-    fn place(&self, field: Field) -> Option<(u8, u8)> {
-        self.fields
-            .iter()
-            .find(|placement| placement.0 == field)
-            .map(|&(_, low, width)| (low, width))
-    }
-
     /// The width of a field in bits, or 0 if this format lacks it.
     pub fn width(&self, field: Field) -> u8 {
-        self.place(field).map_or(0, |(_, width)| width)
+        self.places[field as usize].1
     }
 
     /// The value of a field, or 0 if this format lacks it.
     pub fn get(&self, bits: u128, field: Field) -> u32 {
-        self.place(field).map_or(0, |(low, width)| extract(bits, low, width))
+        let (low, width) = self.places[field as usize];
+        extract(bits, low, width)
     }
 
     pub fn set(&self, bits: u128, field: Field, value: u32) -> u128 {
-        self.place(field).map_or(bits, |(low, width)| insert(bits, low, width, value))
+        let (low, width) = self.places[field as usize];
+        insert(bits, low, width, value)
     }
 
     pub fn opcode_count(&self) -> u32 {
@@ -155,7 +154,21 @@ const fn format(
     fields: &'static [Placement],
 ) -> Format {
     let shift = 32 - prefix.1;
-    Format { encoding, mask: u32::MAX << shift, marker: prefix.0 << shift, dwords, opcode, fields }
+    let mut places = [(0, 0); Field::COUNT];
+    let mut rest = fields;
+    while let [earlier @ .., (field, low, width)] = rest {
+        places[*field as usize] = (*low, *width);
+        rest = earlier;
+    }
+    Format {
+        encoding,
+        mask: u32::MAX << shift,
+        marker: prefix.0 << shift,
+        dwords,
+        opcode,
+        fields,
+        places,
+    }
 }
 
 use Encoding::*;

@@ -251,8 +251,6 @@ pub fn is_runtime_kernel(descriptor: u64, read: impl Fn(u64, &mut [u8]) -> bool)
     holds(descriptor.wrapping_add(16), &256u64.to_le_bytes())
         || pages.find(|&page| holds(page, b"\x7fELF")).is_some_and(|header| {
             let mut head = vec![0; (descriptor - header) as usize];
-            // Each kernel's first launch pays for this search, so most places get only a glance.
-            let is_prefix = |text: &[u8]| text[2] == PREFIX[2] && text == PREFIX;
-            read(header, &mut head) && head.windows(PREFIX.len()).any(is_prefix)
+            read(header, &mut head) && memchr::memmem::find(&head, PREFIX).is_some()
         })
 }

@@ -92,7 +92,10 @@ impl CodeCache {
                 start = handover.at;
                 payer = handover.payer;
             }
-            let exit = start.run(registers, context);
+            let exit = match start.role {
+                Role::End => start.exit(Reason::End),
+                _ => start.run(registers, context),
+            };
             payer.into_iter().for_each(|anchor| self.traces.charge(anchor, exit.at.instructions));
             wants_anchor = payer.is_none()
                 || context.target < exit.at.pc && !matches!(exit.at.role, Role::IndirectJump);

@@ -89,6 +89,14 @@ impl Descriptor {
         })
     }
 
+    /// Any register after these is the wave's offset in scratch, and stays zero.
+    fn system_slots(&self) -> [usize; 4] {
+        let mut next = bits(self.rsrc2, 1, 5) as usize..;
+        [7, 8, 9, 10].map(|bit| {
+            (bits(self.rsrc2, bit, 1) != 0).then(|| next.next()).flatten().unwrap_or(slot::DISCARD)
+        })
+    }
+
     fn has_property(&self, bit: u32) -> bool {
         bits(self.properties, bit, 1) != 0
     }
@@ -102,6 +110,8 @@ pub struct Dispatch {
     groups: [u32; 3],
     /// The scalar registers that are the same in every wave.
     scalars: [u32; slot::DISCARD],
+    /// The slots for a group's position on each axis, and for the word that describes a wave's place in it.
+    system_slots: [usize; 4],
     /// For each wave of a whole group, the rows of work-item ids that it starts with.
     work_item_ids: Vec<Vec<Row>>,
     pub(crate) global_barriers: GlobalBarriers,
@@ -143,6 +153,7 @@ impl Dispatch {
             wave_size,
             groups,
             scalars: [0; _],
+            system_slots: descriptor.system_slots(),
             work_item_ids: Vec::new(),
             global_barriers: GlobalBarriers::default(),
             checked: OnceLock::new(),
@@ -150,8 +161,8 @@ impl Dispatch {
         };
         dispatch.fill_scalars(memory)?;
         let size = dispatch.launch.group_size;
-        dispatch.work_item_ids =
-            (0..dispatch.waves_per_group()).map(|wave| dispatch.id_rows(size, wave)).collect();
+        let waves = (items as usize).div_ceil(wave_size.lanes());
+        dispatch.work_item_ids = (0..waves).map(|wave| dispatch.id_rows(size, wave)).collect();
         Ok(Arc::new(dispatch))
     }
 
@@ -206,8 +217,9 @@ impl Dispatch {
     }
 
     /// A group at the edge of the grid may have fewer.
+    #[inline]
     pub fn waves_per_group(&self) -> usize {
-        (self.launch.group_size.iter().product::<u32>() as usize).div_ceil(self.wave_size.lanes())
+        self.work_item_ids.len()
     }
 
     pub fn group_position(&self, index: u64) -> [u32; 3] {
@@ -365,6 +377,7 @@ impl Dispatch {
         })
     }
 
+    #[cold]
     fn id_rows(&self, size: [u32; 3], wave: usize) -> Vec<Row> {
         let ids = self.lane_positions(size, wave);
         let axes = (bits(self.descriptor.rsrc2, 11, 2) as usize + 1).min(3);
@@ -375,6 +388,7 @@ impl Dispatch {
     }
 
     /// Sets up the registers of one wave of a group whose clipped size is `size`.
+    #[inline(always)]
     pub(crate) fn initialise(
         &self,
         registers: &mut Registers,
@@ -387,18 +401,12 @@ impl Dispatch {
         registers.scalars[..self.scalars.len()].copy_from_slice(&self.scalars);
         registers.set_pair(EXEC, u64::MAX >> (64 - (items - wave * lanes).min(lanes)));
 
-        let rsrc2 = self.descriptor.rsrc2;
         let info =
             u32::from(wave == 0) << 31 | (wave as u32) << 20 | (wave as u32) << 6 | waves as u32;
-        let mut next = bits(rsrc2, 1, 5) as usize;
-        let system = [group[0], group[1], group[2], info];
-        for index in 0..4 {
-            if bits(rsrc2, 7 + index as u32, 1) != 0 {
-                registers.scalars[next] = system[index];
-                next += 1;
-            }
+        for (slot, value) in self.system_slots.into_iter().zip([group[0], group[1], group[2], info])
+        {
+            registers.scalars[slot] = value;
         }
-        // Any register after those is the wave's offset in scratch, and stays zero.
         let ttmp = &mut registers.scalars[usize::from(scalar::TTMP)..];
         if self.arch.generation() == Generation::Gfx12 {
             ttmp[7..10].copy_from_slice(&[

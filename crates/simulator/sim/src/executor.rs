@@ -100,10 +100,34 @@ impl Executor {
         &mut self,
         group: &mut WorkGroup,
         environment: &Environment<'_>,
-        mut history: Option<&mut History>,
+        history: Option<&mut History>,
         budget: &mut i64,
     ) -> Outcome {
         self.code.bring_up_to_date(environment);
+        let checker = environment.observers.checker.as_ref();
+        let is_unobserved = checker.is_none()
+            && history.is_none()
+            && group.shuffle.is_none()
+            && environment.observers.watches.is_empty()
+            && !self.watching.is_active();
+        if is_unobserved {
+            group.link = None;
+            group.has_run = true;
+            if let Some(outcome) = self.run_unobserved(group, environment, budget) {
+                return outcome;
+            }
+        }
+        self.run_observed(group, environment, history, budget)
+    }
+
+    #[inline(never)]
+    fn run_observed(
+        &mut self,
+        group: &mut WorkGroup,
+        environment: &Environment<'_>,
+        mut history: Option<&mut History>,
+        budget: &mut i64,
+    ) -> Outcome {
         let checker = environment.observers.checker.as_ref();
         let mut knowledge = checker.map(|checker| {
             let kept =
@@ -144,13 +168,6 @@ impl Executor {
 
     #[inline(always)]
     fn run_in_order(&mut self, group: &mut WorkGroup, session: &mut SharedByTurns<'_>) -> Outcome {
-        if session.watched == 0
-            && session.environment.observers.watches.is_empty()
-            && !self.watching.is_active()
-            && let Some(outcome) = self.run_unobserved(group, session)
-        {
-            return outcome;
-        }
         // How many waves in a row have slept or could not run, and whether any of them slept.
         let mut idle = 0;
         let mut slept = false;
@@ -189,19 +206,19 @@ impl Executor {
     fn run_unobserved(
         &mut self,
         group: &mut WorkGroup,
-        session: &mut SharedByTurns<'_>,
+        environment: &Environment<'_>,
+        whole_budget: &mut i64,
     ) -> Option<Outcome> {
         let is_free = |wave: &Wave| {
-            wave.can_run() && wave.mode == Some(ResumeMode::Continue) && !wave.step_over
+            wave.can_run() && matches!(wave.mode, Some(ResumeMode::Continue)) && !wave.step_over
         };
         if group.turn != 0 || !group.waves().iter().all(is_free) {
             return None;
         }
-        let environment = session.environment;
         let arch = group.dispatch.arch();
         let wave_size = group.dispatch.wave_size();
         let variant = Variant { mode: 0, arch, wave_size, purpose: Purpose::Run, watched: 0 };
-        let mut budget = *session.budget;
+        let mut budget = *whole_budget;
         // A bit for each wave that has reached the barrier, and for each that is on its way.
         let mut waiting = 0u64;
         let mut running = (1u64 << group.wave_count) - 1;
@@ -268,11 +285,11 @@ impl Executor {
                 running = std::mem::take(&mut waiting);
             }
             if running == 0 {
-                *session.budget = budget;
+                *whole_budget = budget;
                 return Some(Outcome::Finished);
             }
         };
-        *session.budget = budget;
+        *whole_budget = budget;
         for earlier in lanes_of(waiting) {
             group.waves[earlier].progress = Progress::AtBarrier;
         }

@@ -102,10 +102,12 @@ impl WorkGroup {
     }
 
     /// Waves keep their places when they end.
+    #[inline]
     pub fn waves(&self) -> &[Wave] {
         &self.waves[..self.wave_count]
     }
 
+    #[inline]
     pub fn waves_mut(&mut self) -> &mut [Wave] {
         &mut self.waves[..self.wave_count]
     }

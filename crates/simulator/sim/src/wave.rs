@@ -210,6 +210,7 @@ impl Wave {
         self.progress = Progress::Ended;
     }
 
+    #[inline]
     pub(crate) fn can_run(&self) -> bool {
         self.progress == Progress::Ready
             && self.mode.is_some()

@@ -221,11 +221,12 @@ impl Worker {
 
     /// Gives `Preempted` also when an event must be reported before anything else runs.
     fn run_group(&mut self, group: &mut WorkGroup, turn: &mut Turn) -> Outcome {
-        let steps: Vec<(usize, ResumeMode)> = (0..)
-            .zip(group.waves())
-            .filter(|(_, wave)| wave.followed)
-            .filter_map(|(index, wave)| Some((index, wave.mode()?.clone())))
-            .collect();
+        let mut steps: Vec<(usize, ResumeMode)> = Vec::new();
+        for (index, wave) in group.waves().iter().enumerate() {
+            if wave.followed {
+                steps.extend(wave.mode().map(|mode| (index, mode.clone())));
+            }
+        }
         loop {
             let (wave, event) = match self.stride(group, turn) {
                 Outcome::Event { wave, event } => (wave, event),

@@ -166,6 +166,22 @@ pub struct Function {
     pub formula: Option<Formula>,
 }
 
+/// What the translator needs of a [`Function`], which is little enough for each operation to hold.
+#[derive(Clone, Copy)]
+pub struct Signature {
+    pub arguments: [Type; 4],
+    pub result: Type,
+    pub has_flag: bool,
+    pub is_vector: bool,
+    pub formula: Option<Formula>,
+}
+
+impl From<Function> for Signature {
+    fn from(Function { arguments, result, has_flag, is_vector, formula, .. }: Function) -> Self {
+        Signature { arguments, result, has_flag, is_vector, formula }
+    }
+}
+
 fn describe<S, F: LaneFn<S>>(handler: fn(Level) -> Handler) -> Function {
     Function {
         arguments: F::ARGUMENTS,

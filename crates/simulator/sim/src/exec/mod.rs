@@ -171,7 +171,7 @@ pub enum Detail {
 pub enum Role {
     /// Only the interpreter runs it.
     Other,
-    Function(Box<lanewise::Function>),
+    Function(lanewise::Signature),
     Access,
     /// The two around an access that is recorded.
     BeforeLogged,

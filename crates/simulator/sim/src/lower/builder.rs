@@ -49,9 +49,10 @@ pub struct Builder {
 }
 
 impl Builder {
-    pub fn new(level: Level, variant: Variant, next_pc: u64) -> Builder {
+    /// Its operations are to follow those given.
+    pub fn new(ops: Vec<Op>, level: Level, variant: Variant, next_pc: u64) -> Builder {
         Builder {
-            ops: Vec::new(),
+            ops,
             level,
             variant,
             next_pc,
@@ -215,7 +216,7 @@ impl Builder {
             .writing([result, if function.has_flag { flag } else { NOWHERE }].as_flattened())
             .with_immediate(masks | if inverted { u32::MAX.into() } else { 0 })
             .with_detail(Detail::Function(function.one_lane))
-            .with_role(Role::Function(Box::new(function)));
+            .with_role(Role::Function(function.into()));
         let mut infinities = None;
         if function.result == Type::F16 && self.limits_halves() && result[0] != OperandWord::DISCARD
         {

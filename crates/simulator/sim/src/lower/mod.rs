@@ -125,7 +125,9 @@ fn lower(
     if ["v_illegal", "s_code_end"].contains(&instruction.name) {
         return Err(illegal(instruction.to_string(), pc));
     }
-    let mut builder = Builder::new(level, variant, pc.wrapping_add(instruction.size.into()));
+    let first = ops.len();
+    let next_pc = pc.wrapping_add(instruction.size.into());
+    let mut builder = Builder::new(std::mem::take(ops), level, variant, next_pc);
     builder.may_find = check.is_some();
     builder.ops.extend(check);
     let lowered = match instruction.encoding {
@@ -140,16 +142,16 @@ fn lower(
         _ => builder.memory(instruction),
     };
     if lowered.is_none() {
+        *ops = builder.ops;
+        ops.truncate(first);
         let problem = Problem::NotSimulated(format!("\"{instruction}\" at {pc:#x}"));
         return Err(fault(FaultKind::Unimplemented, pc, None, problem));
     }
-    builder.finish_instruction(instruction.control_flow(pc) == ControlFlow::Next);
-    ops.append(&mut builder.ops);
+    let flow = instruction.control_flow(pc);
+    builder.finish_instruction(flow == ControlFlow::Next);
+    *ops = builder.ops;
     Ok(!builder.ends_block
-        && matches!(
-            instruction.control_flow(pc),
-            ControlFlow::Next | ControlFlow::ConditionalJump { .. }
-        ))
+        && matches!(flow, ControlFlow::Next | ControlFlow::ConditionalJump { .. }))
 }
 
 /// Makes a check end the instruction whose operations end at `end`, since a wave cannot stop after a
@@ -192,7 +194,9 @@ pub fn block(
     variant: Variant,
     mut pc: u64,
 ) -> Block {
-    let mut ops = Vec::new();
+    // Growing would copy them again and again.
+    let mut ops =
+        Vec::with_capacity(if variant.purpose == Purpose::Run { MAX_BLOCK_OPS + 16 } else { 0 });
     let mut instructions = 0;
     let mut loads = PendingLoads::default();
     let check_waits = |instruction: &Instruction, pc: u64, loads: &mut PendingLoads| {
@@ -223,7 +227,7 @@ pub fn block(
                 && variant.mode & mode::HOLDS_UNDEFINED == 0
                 && !observers.breakpoints.contains_key(&next_pc)
                 && let Ok(next) = fetch(memory, variant, next_pc)
-                && let mut builder = Builder::new(level, variant, next_pc)
+                && let mut builder = Builder::new(Vec::new(), level, variant, next_pc)
                 && builder.wide_addition(&instruction, &next).is_some()
             {
                 check_waits(&next, next_pc, &mut loads);

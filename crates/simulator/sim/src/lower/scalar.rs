@@ -52,7 +52,7 @@ fn jump_through(address: Pair) -> Op {
 
 impl Builder {
     pub fn scalar(&mut self, instruction: &Instruction, pc: u64) -> Option<()> {
-        let name = &*canonical(instruction.name);
+        let name = &*canonical(instruction);
         let immediate = instruction.immediate();
         match name {
             _ if has_no_effect(name) => {}

@@ -97,7 +97,7 @@ impl Builder {
 
     /// `moved` holds the first source if it has come from other lanes.
     fn vector_operation(&mut self, instruction: &Instruction, moved: Option<Pair>) -> Option<()> {
-        let name = &*canonical(instruction.name);
+        let name = &*canonical(instruction);
         let operation = Operation { instruction, name, moved };
         let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
         match name {

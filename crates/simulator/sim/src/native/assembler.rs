@@ -40,6 +40,12 @@ pub enum Operand {
     Constants([u32; 8]),
 }
 
+impl Operand {
+    pub fn constant(value: u32) -> Operand {
+        Operand::Constants([value; 8])
+    }
+}
+
 /// An AVX instruction's opcode map, prefix and opcode.
 #[derive(Clone, Copy)]
 pub struct Avx(u8, u8, u8);
@@ -81,6 +87,27 @@ pub enum Condition {
     Equal = 4,
     NotEqual = 5,
     Above = 7,
+    Less = 12,
+    NotGreater = 14,
+    Greater = 15,
+}
+
+/// By the number that the encoding gives each.
+#[derive(Clone, Copy)]
+pub enum Arithmetic {
+    Add = 0,
+    Or = 1,
+    And = 4,
+    Subtract = 5,
+    Xor = 6,
+    Compare = 7,
+}
+
+#[derive(Clone, Copy)]
+pub enum Shift {
+    Left = 4,
+    Right = 5,
+    RightSigned = 7,
 }
 
 /// The end of a jump whose target is yet to come.
@@ -193,13 +220,74 @@ impl Assembler {
         operand: Operand,
         immediate: &[u8],
     ) {
+        self.rex(is_wide, register, operand);
+        self.bytes(&[opcode]);
+        self.operands(register, operand, immediate);
+    }
+
+    fn rex(&mut self, is_wide: bool, register: u8, operand: Operand) {
         let rex =
             u8::from(is_wide) << 3 | (register >> 3) << 2 | u8::from(Self::is_extended(operand));
         if rex != 0 {
             self.bytes(&[0x40 | rex]);
         }
-        self.bytes(&[opcode]);
-        self.operands(register, operand, immediate);
+    }
+
+    pub fn load(&mut self, register: u8, from: Operand) {
+        match from {
+            Operand::Constants([value, ..]) => self.set(register, value),
+            _ => self.integer(0x8b, false, register, from, &[]),
+        }
+    }
+
+    pub fn store(&mut self, to: Address, register: u8) {
+        self.integer(0x89, false, register, Operand::Memory(to), &[]);
+    }
+
+    pub fn arithmetic(&mut self, operation: Arithmetic, register: u8, second: Operand) {
+        let number = operation as u8;
+        match second {
+            Operand::Constants([value, ..]) => {
+                self.integer(0x81, false, number, Operand::Register(register), &value.to_le_bytes())
+            }
+            _ => self.integer(number << 3 | 3, false, register, second, &[]),
+        }
+    }
+
+    pub fn shift(&mut self, shift: Shift, register: u8, by: Operand) {
+        let shifted = Operand::Register(register);
+        if let Operand::Constants([by, ..]) = by {
+            return self.integer(0xc1, false, shift as u8, shifted, &[by as u8]);
+        }
+        self.load(RCX, by);
+        self.integer(0xd3, false, shift as u8, shifted, &[]);
+    }
+
+    /// Keeps the `half` of the product that is left in [`RAX`] or in [`RDX`].
+    pub fn multiply(&mut self, register: u8, [first, second]: [Operand; 2], half: u8) {
+        self.load(RAX, first);
+        self.integer(0xf7, false, 4, second, &[]);
+        self.load(register, Operand::Register(half));
+    }
+
+    pub fn compare(&mut self, [first, second]: [Operand; 2]) {
+        match (first, second) {
+            (_, Operand::Constants([value, ..])) => {
+                self.integer(0x81, false, Arithmetic::Compare as u8, first, &value.to_le_bytes())
+            }
+            (Operand::Register(first), _) => self.arithmetic(Arithmetic::Compare, first, second),
+            _ => {
+                self.load(RAX, first);
+                self.arithmetic(Arithmetic::Compare, RAX, second);
+            }
+        }
+    }
+
+    /// Loads a register if the last comparison came out so.
+    pub fn load_if(&mut self, condition: Condition, register: u8, from: Operand) {
+        self.rex(false, register, from);
+        self.bytes(&[0x0f, 0x40 | condition as u8]);
+        self.operands(register, from, &[]);
     }
 
     pub fn set(&mut self, register: u8, value: u32) {
@@ -211,12 +299,8 @@ impl Assembler {
     }
 
     pub fn copy_dword(&mut self, to: Address, from: Address) {
-        self.integer(0x8b, false, RAX, Operand::Memory(from), &[]);
-        self.integer(0x89, false, RAX, Operand::Memory(to), &[]);
-    }
-
-    pub fn compare(&mut self, operand: Operand, value: u32) {
-        self.integer(0x81, false, 7, operand, &value.to_le_bytes());
+        self.load(RAX, Operand::Memory(from));
+        self.store(to, RAX);
     }
 
     /// Moves the signs of eight lanes into the top of [`RDX`], after those that it has.
@@ -243,7 +327,7 @@ impl Assembler {
     /// Makes [`Base::Memory`] a place in a slice, whose start and length are at `slice`. Jumps
     /// unless so many bytes follow there.
     pub fn index_slice(&mut self, slice: Address, index: Operand, bytes: u32) -> Jump {
-        self.integer(0x8b, false, RAX, index, &[]);
+        self.load(RAX, index);
         self.integer(0x8b, true, Base::Memory as u8, Operand::Memory(slice), &[]);
         self.integer(0x03, true, Base::Memory as u8, Operand::Register(RAX), &[]);
         self.integer(0x81, true, 0, Operand::Register(RAX), &bytes.to_le_bytes());
@@ -255,8 +339,8 @@ impl Assembler {
     /// [`super::frame::Window`] that lies at `window`, makes [`Base::Memory`] its mapping and jumps.
     pub fn index_window(&mut self, window: usize, [low, high]: [Operand; 2]) -> Jump {
         let field = |index: u32| Operand::Memory(Address { base: Base::Memory, offset: 8 * index });
-        self.integer(0x8b, false, RCX, low, &[]);
-        self.integer(0x8b, false, RAX, high, &[]);
+        self.load(RCX, low);
+        self.load(RAX, high);
         self.integer(0xc1, true, 4, Operand::Register(RAX), &[32]);
         self.integer(0x0b, true, RCX, Operand::Register(RAX), &[]);
         self.set_wide(Base::Memory as u8, window);
@@ -289,7 +373,7 @@ impl Assembler {
 
     pub fn end_loop(&mut self, body: usize, lanes: usize) {
         self.integer(0x83, false, 0, Operand::Register(RCX), &[32]);
-        self.compare(Operand::Register(RCX), 4 * lanes as u32);
+        self.compare([Operand::Register(RCX), Operand::constant(4 * lanes as u32)]);
         let jump = self.jump_if(Condition::Below);
         self.patch(jump.0 - 4, jump.0, body);
     }

@@ -1,6 +1,6 @@
 //! Writes the code for values that are computed together, and chooses their registers.
 //!
-//! Uniform values use the same instructions as varying ones, without the loop.
+//! Uniform floats use the same instructions as varying ones, without the loop.
 
 use super::assembler::{Address, Avx, Operand, RDX};
 use super::emit::{Emitter, number};
@@ -135,7 +135,7 @@ impl<'e, 'a> Batch<'e, 'a> {
     fn operand(&mut self, value: Value) -> Operand {
         let is_last_use = self.uses.get(&value).is_none_or(|uses| uses.len() <= 1);
         match (value, self.holder(value)) {
-            (Value::Constant(constant), None) => Operand::Constants([constant; 8]),
+            (Value::Constant(constant), None) => Operand::constant(constant),
             (_, None) if is_last_use && self.emitter.plan.graph.varies(value) => {
                 Operand::InLoop(self.emitter.home(value).expect("operands come first"))
             }
@@ -156,7 +156,7 @@ impl<'e, 'a> Batch<'e, 'a> {
     fn load(&mut self, register: u8, value: Value) {
         let (instruction, first, from) = match (value, self.emitter.home(value)) {
             (ZERO, _) => (Avx::XOR, register, Operand::Register(register)),
-            (Value::Constant(constant), _) => (Avx::LOAD, 0, Operand::Constants([constant; 8])),
+            (Value::Constant(constant), _) => (Avx::LOAD, 0, Operand::constant(constant)),
             (_, Some(home)) if self.emitter.plan.graph.varies(value) => {
                 (Avx::LOAD, 0, Operand::InLoop(home))
             }

@@ -61,12 +61,7 @@ impl Translator<'_> {
         if is_logged && !access.is_scalar {
             self.guard_lanes(true);
         }
-        let exit = self.exit(Sequel::Anchor);
-        let reach = match layout.is_local {
-            true => Reach::Local { address: layout.lowest[0], bytes: layout.bytes },
-            false => Reach::Global { address: layout.lowest, span },
-        };
-        self.steps.push(Step::Reach { reach, exit });
+        self.reach(&layout, span);
         if access.writes() {
             self.store(&layout, stored);
             return Some(());
@@ -91,6 +86,27 @@ impl Translator<'_> {
             self.log(op, dwords);
         }
         Some(())
+    }
+
+    /// Loads from one address that follow each other, as a kernel's arguments do, share one test.
+    fn reach(&mut self, layout: &Layout, span: Box<Span>) {
+        let latest = self.steps.iter_mut().rev().find_map(|step| match step {
+            Step::Reach { reach, .. } => Some(reach),
+            _ => None,
+        });
+        if let Some(Reach::Global { address, span: earlier }) = latest
+            && *address == layout.lowest
+            && !(layout.is_local || span.writes || earlier.writes)
+        {
+            earlier.bytes = earlier.bytes.max(span.bytes);
+            return;
+        }
+        let exit = self.exit(Sequel::Anchor);
+        let reach = match layout.is_local {
+            true => Reach::Local { address: layout.lowest[0], bytes: layout.bytes },
+            false => Reach::Global { address: layout.lowest, span },
+        };
+        self.steps.push(Step::Reach { reach, exit });
     }
 
     /// What a dense store leaves in memory, if that needs no shuffling: as in a copy or a fill.

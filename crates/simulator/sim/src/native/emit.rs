@@ -11,6 +11,7 @@ use super::graph::{Node, Place, Value};
 use super::loads::load_row;
 use super::plan::{Plan, Reach, Step};
 use super::table::Table;
+use super::uniform::{Recent, is_integer};
 
 /// Where a trace's values are, each with the number of the step from which on it is there.
 #[derive(Clone)]
@@ -31,6 +32,7 @@ pub(super) struct Emitter<'a> {
     is_rehearsal: bool,
     /// The nodes that are read from their homes.
     pub is_kept: Vec<bool>,
+    pub recent: Recent,
     /// What the frame's own registers hold.
     arguments: Table<Place, Value>,
     /// The places of the wave that are about to be written.
@@ -91,6 +93,7 @@ impl<'a> Emitter<'a> {
             step: 0,
             is_rehearsal,
             is_kept,
+            recent: Recent::default(),
             arguments: Table::default(),
             overwritten: Table::default(),
         };
@@ -106,14 +109,14 @@ impl<'a> Emitter<'a> {
         const MEMORY: Address = Address { base: Base::Memory, offset: 0 };
         match step {
             &Step::Reach { reach: Reach::Local { address, bytes }, exit } => {
-                let address = self.dword(address);
+                let [address] = self.integers([address]);
                 Some((self.code.index_slice(frame::LOCAL, address, bytes), exit))
             }
             Step::Reach { reach: Reach::Global { address, span }, exit } => {
-                let address = address.map(|half| self.dword(half));
+                let address = self.integers(*address);
                 let window = std::ptr::from_ref(&**span).addr();
                 let is_within = self.code.index_window(window, address);
-                self.code.call(frame::reach as *const () as usize, window);
+                self.call(frame::reach as *const () as usize, window);
                 let is_refused = self.code.take_pointer();
                 self.code.land(is_within);
                 // The next waves will most likely go on from here, too slowly for the processor to
@@ -141,10 +144,7 @@ impl<'a> Emitter<'a> {
                 None
             }
             &Step::Guard { value, constant, is_equal, exit } => {
-                let value = self.dword(value);
-                self.code.compare(value, constant);
-                let failure = if is_equal { Condition::NotEqual } else { Condition::Equal };
-                Some((self.code.jump_if(failure), exit))
+                Some((self.guard(value, constant, is_equal), exit))
             }
             Step::GuardShape { value, shape, exit } => {
                 let row = self.force(*value);
@@ -168,10 +168,9 @@ impl<'a> Emitter<'a> {
                     }
                 }
                 self.store(&stores, Base::Frame);
-                self.code
-                    .call(frame::call as *const () as usize, std::ptr::from_ref(&**callee).addr());
+                self.call(frame::call as *const () as usize, std::ptr::from_ref(&**callee).addr());
                 let jump = exit.map(|exit| {
-                    self.code.compare(Operand::Register(RAX), 0);
+                    self.code.compare([Operand::Register(RAX), Operand::constant(0)]);
                     (self.code.jump_if(Condition::Equal), exit)
                 });
                 for &(place, value) in results {
@@ -181,6 +180,11 @@ impl<'a> Emitter<'a> {
                 jump
             }
         }
+    }
+
+    fn call(&mut self, function: usize, argument: usize) {
+        self.recent = Recent::default();
+        self.code.call(function, argument);
     }
 
     fn write_back(&mut self, exit: usize) {
@@ -345,9 +349,9 @@ impl<'a> Emitter<'a> {
     }
 
     /// A uniform value, in memory.
-    fn dword(&mut self, value: Value) -> Operand {
+    pub fn dword(&mut self, value: Value) -> Operand {
         match value {
-            Value::Constant(bits) => Operand::Constants([bits; 8]),
+            Value::Constant(bits) => Operand::constant(bits),
             _ => Operand::Memory(self.force(value)),
         }
     }
@@ -422,6 +426,10 @@ impl<'a> Emitter<'a> {
         if self.is_rehearsal {
             let somewhere = Address { base: Base::Frame, offset: 0 };
             order.iter().for_each(|&value| self.settle(value, somewhere));
+        } else if !varies
+            && order.iter().all(|&it| self.plan.graph.node(it).is_some_and(is_integer))
+        {
+            self.compute_integers(&order);
         } else {
             Batch::write(self, &order, outputs.iter().copied().zip(ends), varies);
         }

@@ -20,6 +20,7 @@ mod shapes;
 mod table;
 mod trace;
 mod translate;
+mod uniform;
 
 use crate::exec::{Context, Cursor, Op, Role};
 use crate::registers::{Mapped, Registers};

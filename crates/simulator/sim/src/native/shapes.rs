@@ -3,7 +3,7 @@
 //! The offsets are those of the recorded wave. Where they follow from an operand's by arithmetic,
 //! only that operand needs a guard, and the arithmetic is done once for the whole wave.
 
-use super::graph::{Node, ONES, Primitive, Value, ZERO};
+use super::graph::{Node, Primitive, Value};
 use super::plan::{Sequel, Step};
 use super::translate::Translator;
 
@@ -172,16 +172,15 @@ impl Translator<'_> {
                 [0; 64]
             }
             (GreaterSigned, _) => {
-                let lasts = [self.last(&a), self.last(&b)];
-                let mut doubts = vec![self.binary(GreaterSigned, a.base, lasts[0])];
-                doubts.push(self.binary(GreaterSigned, b.base, lasts[1]));
+                self.premise_no_overflow(&a, premises)?;
+                self.premise_no_overflow(&b, premises)?;
                 if a.offsets != b.offsets {
+                    let lasts = [self.last(&a), self.last(&b)];
                     let always = self.binary(GreaterSigned, a.base, lasts[1]);
                     let ever = self.binary(GreaterSigned, lasts[0], b.base);
-                    doubts.push(self.binary(Xor, always, ever));
+                    let difference = self.binary(Xor, always, ever);
+                    self.premise(difference, premises)?;
                 }
-                let any = doubts.into_iter().fold(ZERO, |any, doubt| self.binary(Or, any, doubt));
-                self.premise(any, premises)?;
                 [0; 64]
             }
             _ => return None,
@@ -196,12 +195,18 @@ impl Translator<'_> {
 
     /// Adds the premise that no lane's value has wrapped round past zero.
     pub fn premise_no_wrap(&mut self, shape: &Shape, premises: &mut Vec<Premise>) -> Option<()> {
-        let sign = Value::Constant(1 << 31);
-        let last = self.last(shape);
-        let [first, last] = [shape.base, last].map(|end| self.binary(Primitive::Xor, end, sign));
-        let wraps = self.binary(Primitive::GreaterSigned, first, last);
-        (wraps != ONES).then_some(())?;
-        self.premise(wraps, premises)
+        let base = self.binary(Primitive::Xor, shape.base, Value::Constant(1 << 31));
+        self.premise_no_overflow(&Shape { base, ..*shape }, premises)
+    }
+
+    /// The same, past the greatest signed number.
+    fn premise_no_overflow(&mut self, shape: &Shape, premises: &mut Vec<Premise>) -> Option<()> {
+        if shape.span() == 0 {
+            return Some(());
+        }
+        let highest_base = Value::Constant(i32::MAX as u32 - shape.span());
+        let overflows = self.binary(Primitive::GreaterSigned, shape.base, highest_base);
+        self.premise(overflows, premises)
     }
 }
 

@@ -12,7 +12,7 @@ use super::plan::{Exit, Plan, Sequel, Step};
 use super::record::{Ending, Observation, Position, Recording, Seen};
 use super::shapes::{Sample, Shape};
 use super::table::Table;
-use crate::exec::lanewise::{Function, Type};
+use crate::exec::lanewise::{Signature, Type};
 use crate::exec::{Block, Context, Detail, Op, OperandWord, Role};
 use crate::registers::{EXEC, row, slot};
 
@@ -511,7 +511,7 @@ impl<'a> Translator<'a> {
         graph.binary(Primitive::Xor, flags, inverse)
     }
 
-    fn function(&mut self, observation: &Observation, function: &Function) -> Option<()> {
+    fn function(&mut self, observation: &Observation, function: &Signature) -> Option<()> {
         let op = &*observation.at.op;
         let scalar_results = if function.is_vector { &op.results[2..] } else { &op.results[..] };
         scalar_results.iter().all(|&word| self.takes_scalar(word)).then_some(())?;
@@ -528,7 +528,7 @@ impl<'a> Translator<'a> {
                 word => self.scalar(word),
             })
         });
-        let (values, flags) = match self.computed(function, operands) {
+        let (values, flags) = match self.computed(op, function, operands) {
             _ if function.is_vector && exec == [ZERO; 2] => ([ZERO; 2], [ZERO; 2]),
             Some((values, flag)) => (values, self.flag_words(op, function, flag)),
             None => self.call_function(observation, function, operands),
@@ -552,7 +552,8 @@ impl<'a> Translator<'a> {
     /// A function's result and flag, if they need no call.
     fn computed(
         &mut self,
-        function: &Function,
+        op: &Op,
+        function: &Signature,
         mut operands: [[Value; 2]; 4],
     ) -> Option<([Value; 2], Value)> {
         for (operand, _) in
@@ -578,12 +579,13 @@ impl<'a> Translator<'a> {
             let Value::Constant(value) = *operand else { return None };
             *constant = value;
         }
-        let (values, flag) = (function.one_lane)(constants);
+        let Detail::Function(one_lane) = op.detail else { return None };
+        let (values, flag) = one_lane(constants);
         Some((values.map(Value::Constant), if flag { ONES } else { ZERO }))
     }
 
     /// A flag as the mask, or the bit, that is written for it.
-    fn flag_words(&mut self, op: &Op, function: &Function, flag: Value) -> [Value; 2] {
+    fn flag_words(&mut self, op: &Op, function: &Signature, flag: Value) -> [Value; 2] {
         if !function.has_flag {
             return [ZERO; 2];
         }
@@ -601,7 +603,7 @@ impl<'a> Translator<'a> {
     fn call_function(
         &mut self,
         observation: &Observation,
-        function: &Function,
+        function: &Signature,
         operands: [[Value; 2]; 4],
     ) -> ([Value; 2], [Value; 2]) {
         let mut call = self.begin_call();

@@ -13,6 +13,8 @@ pub mod split;
 
 use std::borrow::Cow;
 
+use wb_amdgpu_isa::{Generation, Instruction};
+
 use crate::exec::exceptions::Raises;
 use crate::exec::lanewise::Function;
 
@@ -33,9 +35,12 @@ const RENAMED: &[(&str, &str)] = &[
     ("dual_", ""),
 ];
 
-/// A mnemonic's name in these tables.
-pub fn canonical(mnemonic: &str) -> Cow<'_, str> {
-    let name = Cow::Borrowed(&mnemonic[2..]);
+/// An instruction's name in these tables.
+pub fn canonical(instruction: &Instruction) -> Cow<'static, str> {
+    let name = Cow::Borrowed(&instruction.name[2..]);
+    if instruction.arch.generation() == Generation::Gfx9 {
+        return name;
+    }
     RENAMED.iter().fold(
         name,
         |name, (new, old)| if name.contains(new) { name.replace(new, old).into() } else { name },
