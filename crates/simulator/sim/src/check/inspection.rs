@@ -9,11 +9,11 @@ use wb_target::{
 
 use super::accesses::{data_registers, is_on_stack, stamp};
 use super::block::Block;
-use super::counts::Count;
 use super::pages::PAGE_BYTES;
 use super::races::{Cell, Observer, Stamp, flag};
 use super::streams::habit;
 use super::undefined::{Mark, Origin};
+use super::updates::Update;
 use super::{Checking, Owner, Site, dataflow, lock};
 use crate::CheckFailure;
 use crate::exec::access::{self, Access, Kind, Space, Target, access_of};
@@ -552,44 +552,6 @@ impl Inspection<'_, '_> {
         if self.access.kind == Kind::Store { undefined } else { 0 }
     }
 
-    /// Notes the lanes of an atomic operation on shared memory, in order, for as long as they are
-    /// no fault. Gives those that are left.
-    fn clear_shared_atomics(&mut self, checking: &mut Checking<'_>, lanes: u64) -> u64 {
-        let size = u64::from(self.context.dispatch.local_size());
-        let common = self.registers.get(self.op.sources[2]).wrapping_add(self.op.immediate as u32);
-        self.observer.stamp.flags |= flag::BYTES;
-        let mut addresses = self.registers.all_lanes(self.op.sources[0]);
-        addresses.iter_mut().for_each(|address| *address = address.wrapping_add(common));
-        let count = Count { stamp: self.observer.stamp, lanes, addresses };
-        if self.context.level.vectorise(
-            #[inline(always)]
-            || checking.group.list_count(count, size as u32),
-        ) {
-            checking.note_activity(self.op.pc, lanes, true);
-            return 0;
-        }
-        checking.group.settle_counts();
-        let mut left = lanes;
-        for lane in lanes_of(lanes) {
-            let address = u64::from(addresses[lane]);
-            if address % 4 != 0 || address + 4 > size {
-                break;
-            }
-            checking.group.begin_writing(0);
-            let page = &mut checking.group.local[(address / PAGE_BYTES) as usize];
-            let cell = &mut page.cells(true)[(address % PAGE_BYTES / 4) as usize];
-            if cell.written != flag::BYTES || cell.rival_of_write(&self.observer).is_some() {
-                break;
-            }
-            cell.note_write(Stamp { lane: lane as u8, ..self.observer.stamp });
-            left &= left - 1;
-        }
-        if left != lanes {
-            checking.note_activity(self.op.pc, lanes & !left, true);
-        }
-        left
-    }
-
     fn inspect_lane(&mut self, checking: &mut Checking<'_>, lane: usize) {
         let Target { address, length } =
             access::target(self.registers, self.op, self.context, lane);
@@ -717,6 +679,7 @@ pub fn inspect<'c>(
     } else {
         access.is_coherent && access.reads()
     };
+    stamp.flags |= flag::BYTES;
     let observer = Observer {
         stamp,
         clock,
@@ -730,12 +693,22 @@ pub fn inspect<'c>(
     ];
     let habits = habits.into_iter().filter(|habit| habit.0).map(|habit| habit.1).sum();
     let mut lanes = if access.is_scalar { 1 } else { registers.exec() };
-    let mut inspection = Inspection { registers, op, context, access, observer, acquires, habits };
+
     let is_count = is_atomic && !acquires && access.bytes == 4 && !access.is_scalar;
     let is_calm = checking.wave.shadow.is_none() && checking.group.shortfall.is_none();
-    if is_count && is_calm && access.space == Space::Local {
-        lanes = inspection.clear_shared_atomics(checking, lanes);
+    if is_count && is_calm {
+        let update = Update { registers, op, context, observer: &observer };
+        let left = match access.space {
+            Space::Local => update.clear_shared(checking),
+            _ if habits == 0 => update.clear_global(checking).unwrap_or(lanes),
+            _ => lanes,
+        };
+        if left != lanes {
+            checking.note_activity(op.pc, lanes & !left, true);
+        }
+        lanes = left;
     }
+    let mut inspection = Inspection { registers, op, context, access, observer, acquires, habits };
     lanes_of(lanes).for_each(|lane| inspection.inspect_lane(checking, lane));
     checking.wave.clock = inspection.observer.clock;
 }

@@ -17,6 +17,7 @@ mod races;
 mod stack;
 mod streams;
 mod undefined;
+mod updates;
 mod variables;
 mod waits;
 
