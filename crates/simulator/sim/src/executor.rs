@@ -10,6 +10,7 @@ use crate::debug::Watching;
 use crate::exec::simd::Level;
 use crate::exec::{Context, Exit, Reason};
 use crate::history::tape::Tape;
+use crate::history::turns::Turns;
 use crate::lower::{Purpose, Variant, watched};
 use crate::registers::lanes_of;
 use crate::scratch::Scratch;
@@ -100,20 +101,26 @@ impl Executor {
         &mut self,
         group: &mut WorkGroup,
         environment: &Environment<'_>,
-        history: Option<&mut History>,
+        mut history: Option<&mut History>,
         budget: &mut i64,
     ) -> Outcome {
         self.code.bring_up_to_date(environment);
-        let checker = environment.observers.checker.as_ref();
-        let is_unobserved = checker.is_none()
-            && history.is_none()
+        match &mut history {
+            Some(history) => history.enter(group),
+            None => group.link = None,
+        }
+        let observers = environment.observers;
+        let is_unobserved = observers.checker.is_none()
             && group.shuffle.is_none()
-            && environment.observers.watches.is_empty()
+            && observers.watches.is_empty()
             && !self.watching.is_active();
         if is_unobserved {
-            group.link = None;
             group.has_run = true;
-            if let Some(outcome) = self.run_unobserved(group, environment, budget) {
+            let outcome = match &mut history {
+                Some(history) => self.record_unobserved(group, environment, history, budget),
+                None => self.run_unobserved(group, environment, None, budget),
+            };
+            if let Some(outcome) = outcome {
                 return outcome;
             }
         }
@@ -125,7 +132,7 @@ impl Executor {
         &mut self,
         group: &mut WorkGroup,
         environment: &Environment<'_>,
-        mut history: Option<&mut History>,
+        history: Option<&mut History>,
         budget: &mut i64,
     ) -> Outcome {
         let checker = environment.observers.checker.as_ref();
@@ -136,10 +143,6 @@ impl Executor {
             check::begin(group, &mut knowledge);
             knowledge
         });
-        match &mut history {
-            Some(history) => history.enter(group),
-            None => group.link = None,
-        }
         group.has_run = true;
         let kinds = [
             (checker.is_some(), watched::CHECKS),
@@ -199,7 +202,21 @@ impl Executor {
         }
     }
 
-    /// Does the same as the above, for as long as each wave's turn takes it to a barrier or to its
+    #[inline(never)]
+    fn record_unobserved(
+        &mut self,
+        group: &mut WorkGroup,
+        environment: &Environment<'_>,
+        history: &mut History,
+        budget: &mut i64,
+    ) -> Option<Outcome> {
+        let (mut turns, tape) = history.turns_of(group);
+        let outcome = self.run_unobserved(group, environment, Some((&mut turns, tape)), budget);
+        turns.leave(group);
+        outcome
+    }
+
+    /// Does the same as [`Executor::run_in_order`], for as long as each wave's turn takes it to a barrier or to its
     /// end. Such turns are often a few instructions long, so this spares them all that only other
     /// turns need.
     #[inline(always)]
@@ -207,6 +224,7 @@ impl Executor {
         &mut self,
         group: &mut WorkGroup,
         environment: &Environment<'_>,
+        recording: Option<(&mut Turns<'_>, &mut Tape)>,
         whole_budget: &mut i64,
     ) -> Option<Outcome> {
         let is_free = |wave: &Wave| {
@@ -217,7 +235,9 @@ impl Executor {
         }
         let arch = group.dispatch.arch();
         let wave_size = group.dispatch.wave_size();
-        let variant = Variant { mode: 0, arch, wave_size, purpose: Purpose::Run, watched: 0 };
+        let (mut turns, mut tape) = recording.unzip();
+        let watched = if turns.is_some() { watched::RECORDING } else { 0 };
+        let variant = Variant { mode: 0, arch, wave_size, purpose: Purpose::Run, watched };
         let mut budget = *whole_budget;
         // A bit for each wave that has reached the barrier, and for each that is on its way.
         let mut waiting = 0u64;
@@ -226,7 +246,7 @@ impl Executor {
             let mut no_scratch = Scratch::default();
             let mut context = Context {
                 memory: environment.memory,
-                tape: None,
+                tape: tape.as_deref_mut(),
                 dispatch: &group.dispatch,
                 local: &mut group.local,
                 scratch: &mut no_scratch,
@@ -248,6 +268,9 @@ impl Executor {
                 context.wave = (wave.id, index);
                 context.target = wave.pc;
                 let mut left = TURN_LENGTH;
+                if let (Some(turns), Some(tape)) = (&mut turns, &mut context.tape) {
+                    turns.begin(tape, index, wave.pc);
+                }
                 let exit = self.code.run_blocks(
                     &mut wave.registers,
                     &mut context,
@@ -255,6 +278,9 @@ impl Executor {
                     environment,
                     &mut left,
                 );
+                if let (Some(turns), Some(tape)) = (&mut turns, &context.tape) {
+                    turns.end(tape);
+                }
                 budget -= TURN_LENGTH - left;
                 match exit.reason {
                     Reason::Barrier if budget > 0 => {
@@ -335,9 +361,11 @@ impl Executor {
         let Some(history) = session.history.take() else {
             return self.take_turn(group, index, session, None);
         };
-        let pause = history.record_turn(group, index, |group, tape| {
-            self.take_turn(group, index, session, Some(tape))
-        });
+        let (mut turns, tape) = history.turns_of(group);
+        turns.begin(tape, index, group.waves[index].pc);
+        let pause = self.take_turn(group, index, session, Some(tape));
+        turns.end(tape);
+        turns.leave(group);
         session.history = Some(history);
         pause
     }

@@ -1,7 +1,7 @@
 //! A sequence that grows at its end and is dropped from its start, in which an item keeps its
 //! index.
 
-use std::arch::x86_64::{_MM_HINT_NTA, _mm_prefetch};
+use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
 use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
 
@@ -9,15 +9,16 @@ const CHUNK_BYTES: usize = 1 << 20;
 
 pub struct Log<T> {
     chunks: VecDeque<Vec<T>>,
+    /// The one after those, which is being filled.
+    latest: Vec<T>,
     dropped_chunks: usize,
     /// Used again, since touching fresh pages costs more than filling them.
     spare: Vec<Vec<T>>,
-    end: u64,
 }
 
 impl<T> Default for Log<T> {
     fn default() -> Self {
-        Self { chunks: VecDeque::new(), dropped_chunks: 0, spare: Vec::new(), end: 0 }
+        Self { chunks: VecDeque::new(), latest: Vec::new(), dropped_chunks: 0, spare: Vec::new() }
     }
 }
 
@@ -25,8 +26,9 @@ impl<T: Copy> Log<T> {
     const CHUNK: usize = CHUNK_BYTES / size_of::<T>().next_power_of_two();
 
     /// The index after the last item.
+    #[inline(always)]
     pub fn end(&self) -> u64 {
-        self.end
+        ((self.dropped_chunks + self.chunks.len()) * Self::CHUNK + self.latest.len()) as u64
     }
 
     /// Where `count` items that follow `index` begin: they never straddle two chunks.
@@ -41,20 +43,30 @@ impl<T: Copy> Log<T> {
     /// Returns the index of the first item.
     #[inline(always)]
     pub fn append(&mut self, items: &[T]) -> u64 {
-        let first = Self::fit(self.end, items.len());
-        let number = first as usize / Self::CHUNK - self.dropped_chunks;
-        if number == self.chunks.len() {
+        let first = self.make_room(items.len());
+        self.latest.extend_from_slice(items);
+        first
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, item: T) -> u64 {
+        let index = self.make_room(1);
+        self.latest.push(item);
+        index
+    }
+
+    #[inline(always)]
+    fn make_room(&mut self, count: usize) -> u64 {
+        if self.latest.len() + count > self.latest.capacity().min(Self::CHUNK) {
             self.add_chunk();
         }
-        // A log is seldom read, so its lines are asked for in a way that keeps others in the caches.
-        let ahead = self.chunks[number].as_ptr_range().end.cast::<i8>().wrapping_add(1024);
-        for line in 0..size_of_val(items).div_ceil(64) {
+        // A log outgrows the caches, and the processor does not foresee the next page.
+        let ahead = self.latest.as_ptr_range().end.cast::<i8>().wrapping_add(4096);
+        for line in 0..(count * size_of::<T>()).div_ceil(64) {
             // SAFETY: a prefetch may be of any address.
-            unsafe { _mm_prefetch::<_MM_HINT_NTA>(ahead.wrapping_add(64 * line)) };
+            unsafe { _mm_prefetch::<_MM_HINT_T1>(ahead.wrapping_add(64 * line)) };
         }
-        self.chunks[number].extend_from_slice(items);
-        self.end = first + items.len() as u64;
-        first
+        self.end()
     }
 
     #[cold]
@@ -68,15 +80,28 @@ impl<T: Copy> Log<T> {
             };
             chunk
         });
-        self.chunks.push_back(chunk);
+        let full = std::mem::replace(&mut self.latest, chunk);
+        if !full.is_empty() {
+            self.chunks.push_back(full);
+        }
+    }
+
+    /// `None` if the chunk with this item has been dropped, or is yet to come.
+    #[inline(always)]
+    fn chunk_mut(&mut self, index: usize) -> Option<&mut Vec<T>> {
+        let number = (index / Self::CHUNK).checked_sub(self.dropped_chunks)?;
+        if number == self.chunks.len() {
+            Some(&mut self.latest)
+        } else {
+            self.chunks.get_mut(number)
+        }
     }
 
     /// The items that were appended together at `cursor`, which moves past them.
     pub fn take(&mut self, cursor: &mut u64, count: usize) -> Option<&mut [T]> {
         let first = Self::fit(*cursor, count) as usize;
         *cursor = (first + count) as u64;
-        let chunk = self.chunks.get_mut((first / Self::CHUNK).checked_sub(self.dropped_chunks)?)?;
-        chunk.get_mut(first % Self::CHUNK..)?.get_mut(..count)
+        self.chunk_mut(first)?.get_mut(first % Self::CHUNK..)?.get_mut(..count)
     }
 
     pub fn drop_before(&mut self, index: u64) {
@@ -92,7 +117,7 @@ impl<T: Copy> Log<T> {
     pub fn clear(&mut self) {
         self.drop_before(u64::MAX);
         self.dropped_chunks = 0;
-        self.end = 0;
+        self.latest.clear();
     }
 }
 
@@ -100,15 +125,15 @@ impl<T: Copy> Index<u64> for Log<T> {
     type Output = T;
 
     fn index(&self, index: u64) -> &T {
-        &self.chunks[index as usize / Self::CHUNK - self.dropped_chunks]
-            [index as usize % Self::CHUNK]
+        let chunk = self.chunks.get(index as usize / Self::CHUNK - self.dropped_chunks);
+        &chunk.unwrap_or(&self.latest)[index as usize % Self::CHUNK]
     }
 }
 
 impl<T: Copy> IndexMut<u64> for Log<T> {
+    #[inline(always)]
     fn index_mut(&mut self, index: u64) -> &mut T {
-        &mut self.chunks[index as usize / Self::CHUNK - self.dropped_chunks]
-            [index as usize % Self::CHUNK]
+        &mut self.chunk_mut(index as usize).expect("the item is kept")[index as usize % Self::CHUNK]
     }
 }
 

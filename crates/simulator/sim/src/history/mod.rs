@@ -11,6 +11,7 @@ mod log;
 mod replay;
 mod search;
 pub(crate) mod tape;
+pub(crate) mod turns;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -257,44 +258,5 @@ impl History {
             self.tape.stores.drop_before(kept.stores);
             self.tape.displaced.drop_before(kept.displaced);
         }
-    }
-
-    /// Records the turn that `run` gives one wave of a group that has been entered.
-    #[inline(always)]
-    pub(crate) fn record_turn<T>(
-        &mut self,
-        group: &mut WorkGroup,
-        wave: usize,
-        run: impl FnOnce(&mut WorkGroup, &mut Tape) -> T,
-    ) -> T {
-        let pc = group.waves[wave].pc;
-        let loaded = self.tape.loaded.end();
-        let stores = self.tape.stores.end();
-        self.tape.executed = 0;
-        self.tape.cursor = None;
-        let outcome = run(group, &mut self.tape);
-        if let (length @ 1.., Some(Link { last_slice, episode: Some(episode), .. })) =
-            (self.tape.executed, &mut group.link)
-        {
-            let slice = Slice {
-                episode: *episode,
-                previous: *last_slice,
-                next: NONE,
-                pc,
-                loaded,
-                stores,
-                length,
-                wave: wave as u32,
-            };
-            *last_slice = self.slices.append(&[slice]);
-            if slice.previous != NONE && slice.previous >= self.kept().slices {
-                self.slices[slice.previous].next = *last_slice;
-            }
-            let episode = &mut self.episodes[(*episode - self.dropped_episodes) as usize];
-            episode.first_slice = episode.first_slice.min(*last_slice);
-            episode.last_slice = *last_slice;
-            episode.instructions += u64::from(length);
-        }
-        outcome
     }
 }

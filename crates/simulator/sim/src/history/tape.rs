@@ -63,7 +63,7 @@ impl Tape {
     #[inline(always)]
     pub fn note_displaced(&mut self, address: u64, old: &[u8], step: u32) {
         let bytes = self.displaced.append(old);
-        self.stores.append(&[Store { address, bytes, length: old.len() as u32, step }]);
+        self.stores.push(Store { address, bytes, length: old.len() as u32, step });
     }
 
     /// Undoes a store, or does it again. Memory that has gone since is left alone.
