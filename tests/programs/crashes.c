@@ -8,7 +8,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
+#include <threads.h>
 #include <unistd.h>
 
 static int *volatile nowhere;
@@ -61,6 +64,14 @@ static void unprotect(int number, siginfo_t *information, void *context) {
     mprotect(page, 4096, PROT_READ | PROT_WRITE);
 }
 
+// As Go's does, which takes over a signal stack that the kernel says is there.
+static void demand_signal_stack(int number) {
+    stack_t stack;
+    syscall(SYS_sigaltstack, NULL, &stack);
+    assert(stack.ss_flags != 0);
+    jump_out(number);
+}
+
 static void *recover(void *unused) {
     for (long round = 0; round < 100; round++) {
         long kept;
@@ -89,6 +100,16 @@ int main(int argc, char **argv) {
     if (IS("raising-again")) handle(SIGSEGV, raise_again, SA_RESETHAND);
     if (IS("handled-once")) handle(SIGSEGV, note, SA_RESETHAND);
     if (IS("exiting")) handle(SIGSEGV, give_up, 0);
+    if (IS("stackless")) handle(SIGSEGV, give_up, SA_ONSTACK);
+    if (IS("no-files")) {
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){200, 200});
+        while (dup(1) >= 0) continue;
+    }
+    if (IS("no-memory")) {
+        setrlimit(RLIMIT_AS, &(struct rlimit){4L << 30, 4L << 30});
+        for (long size = 1 << 30; size >= 4096; size /= 2)
+            while (mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED) continue;
+    }
     if (IS("small-stack")) {
         // There is room for one signal, whose handler aborts.
         stack_t own = {.ss_sp = (char *)mmap(NULL, 4096 * 3, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) + 4096,
@@ -107,6 +128,15 @@ int main(int argc, char **argv) {
     if (IS("truncated")) *(char *)mmap(NULL, 1, PROT_WRITE, MAP_SHARED, memfd_create("", 0), 0) = 1; // @truncated
     if (IS("overflow")) recurse(NULL);
     if (IS("deep-thread")) in_thread(recurse);
+    if (IS("deep-c11")) {
+        thrd_t thread;
+        thrd_create(&thread, (thrd_start_t)(void *)recurse, NULL);
+        thrd_join(thread, NULL);
+    }
+    if (IS("like-go")) {
+        handle(SIGSEGV, demand_signal_stack, SA_ONSTACK);
+        if (!sigsetjmp(escape, 1)) store(NULL);
+    }
     if (IS("race")) {
         // The program would have ended well, had the other thread's crash not ended it at once.
         pthread_t thread;

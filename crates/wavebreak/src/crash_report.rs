@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::{File, Metadata};
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -60,6 +60,11 @@ fn is_of_this_run(core: &Path) -> bool {
     written.zip(start).is_some_and(|(written, start)| nanoseconds(written) > start)
 }
 
+/// A GPU's dump does not say whose it is.
+fn is_of_another_process(core: &Path, pid: u32) -> bool {
+    wb_corefile::open(core, &Default::default()).is_ok_and(|it| ![0, pid].contains(&it.host.pid()))
+}
+
 pub fn main(arguments: &[OsString]) -> ExitCode {
     let numbers: Option<Vec<u64>> =
         arguments.iter().map(|word| word.to_str()?.parse().ok()).collect();
@@ -74,17 +79,30 @@ pub fn main(arguments: &[OsString]) -> ExitCode {
     if crate::dump_report::is_in_progress(pid) {
         return ExitCode::SUCCESS;
     }
-    if let Some(core) = rank_cores::core_path(rank).filter(|core| is_of_this_run(core)) {
-        let (name, core) = (signals::name(signal), core.display());
-        complain!("process {pid} has received {name}; {core}, from earlier in this run, is kept.");
-        return ExitCode::SUCCESS;
-    }
+    let core = match rank_cores::core_path(rank) {
+        Some(core) if is_of_this_run(&core) => {
+            if !is_of_another_process(&core, pid) {
+                let (name, core) = (signals::name(signal), core.display());
+                complain!(
+                    "process {pid} has received {name}; {core}, from earlier in this run, is kept."
+                );
+                return ExitCode::SUCCESS;
+            }
+            rank_cores::last_core_path(rank)
+        }
+        core => core,
+    };
     // The terminal is the program's.
     _ = File::open("/dev/null").map(rustix::stdio::dup2_stdin);
-    with_quiet_debugger("sim", move |debugger| report(debugger, &crash, rank))
+    with_quiet_debugger("sim", move |debugger| report(debugger, &crash, rank, core))
 }
 
-fn report(debugger: &mut Debugger, crash: &Crash, rank: Option<u32>) -> Result {
+fn report(
+    debugger: &mut Debugger,
+    crash: &Crash,
+    rank: Option<u32>,
+    core: Option<PathBuf>,
+) -> Result {
     let saving = Saving::begin(rank.filter(|_| crash.is_fatal));
     debugger.session.attach(crash.pid)?;
     debugger.show_events();
@@ -107,7 +125,7 @@ fn report(debugger: &mut Debugger, crash: &Crash, rank: Option<u32>) -> Result {
     return_to_crash(&mut debugger.session, crash)?;
     let text = describe(debugger, crash, rank);
     _ = std::io::stderr().write_all(wb_commands::style::plain(&text).as_bytes());
-    save_core(debugger, rank, crash.signal);
+    save_core(debugger, core, crash.signal);
     Ok(())
 }
 

@@ -4,6 +4,7 @@
 use crate::rank_cores;
 use std::ffi::OsString;
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use wb_commands::style::Style;
 use wb_commands::{Debugger, Error, Result};
@@ -85,13 +86,13 @@ fn report(
     let origins = debugger.session.engine().launch_origins(wave);
     text += &launch_text(&origins, debugger.session.engine());
     _ = std::io::stderr().write_all(wb_commands::style::plain(&text).as_bytes());
-    save_core(debugger, rank, signal);
+    save_core(debugger, rank_cores::core_path(rank), signal);
     Ok(())
 }
 
 /// If one is wanted.
-pub fn save_core(debugger: &Debugger, rank: Option<u32>, signal: i32) {
-    if let Some(path) = rank_cores::core_path(rank) {
+pub fn save_core(debugger: &Debugger, path: Option<PathBuf>, signal: i32) {
+    if let Some(path) = path {
         let outcome = debugger.session.write_core(&path, Some(signal));
         let news = outcome
             .map_or_else(|error| error.to_string(), |_| format!("saved {}.", path.display()));

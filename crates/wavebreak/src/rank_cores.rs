@@ -16,7 +16,19 @@ pub fn rank_of(pid: u32) -> Option<u32> {
 
 /// The core file to leave, if one is wanted.
 pub fn core_path(rank: Option<u32>) -> Option<PathBuf> {
-    let path = PathBuf::from(std::env::var_os(crate::fault_report::CORE_VARIABLE)?);
+    path_with("", rank)
+}
+
+/// The one for the last crash, once another process of the run has left a file. A test that crashes
+/// a child on purpose must not cost the file of a real crash, nor a later crash that of its cause.
+pub fn last_core_path(rank: Option<u32>) -> Option<PathBuf> {
+    path_with("-last", rank)
+}
+
+fn path_with(suffix: &str, rank: Option<u32>) -> Option<PathBuf> {
+    let mut name = std::env::var_os(crate::fault_report::CORE_VARIABLE)?;
+    name.push(suffix);
+    let path = PathBuf::from(name);
     Some(match rank {
         Some(rank) => path.with_added_extension(rank.to_string()),
         None => path,

@@ -58,6 +58,8 @@ fn a_crash_is_reported_and_leaves_a_core_of_its_line() {
         ("store", "SIGSEGV", "store"),
         ("store,raising-again", "SIGSEGV", "store"),
         ("store,handled-once", "SIGSEGV", "store"),
+        ("store,no-files", "SIGSEGV", "store"),
+        ("store,no-memory", "SIGSEGV", "store"),
         ("child", "SIGSEGV", "store"),
         ("divide", "SIGFPE", "divide"),
         ("truncated", "SIGBUS", "truncated"),
@@ -65,6 +67,8 @@ fn a_crash_is_reported_and_leaves_a_core_of_its_line() {
         ("assert,noted", "SIGABRT", "assert"),
         ("overflow,exiting", "SIGSEGV", "recurse"),
         ("overflow,small-stack", "SIGABRT", "recurse"),
+        ("overflow,stackless", "SIGSEGV", "recurse"),
+        ("deep-c11", "SIGSEGV", "recurse"),
         ("deep-thread", "SIGSEGV", "recurse"),
     ] {
         let run = run_as_alone(&program, &[how]);
@@ -80,9 +84,13 @@ fn a_crash_is_reported_and_leaves_a_core_of_its_line() {
 #[test]
 fn a_signal_that_the_program_deals_with_is_no_crash() {
     let program = crashes();
-    for (how, status) in
-        [("recover", 0), ("signalled,noted", 0), ("assert,escaping", 0), ("store,exiting", 7)]
-    {
+    for (how, status) in [
+        ("recover", 0),
+        ("signalled,noted", 0),
+        ("assert,escaping", 0),
+        ("store,exiting", 7),
+        ("like-go", 0),
+    ] {
         let run = run_as_alone(&program, &[how]);
         assert_eq!(run.output.status.code(), Some(status));
         assert!(!run.core.exists() && !run.errors.contains("wavebreak:"), "{how}: {}", run.errors);
@@ -109,12 +117,13 @@ fn pythons_fault_handler_has_its_say_first() {
 }
 
 #[test]
-fn the_first_core_of_a_run_is_kept_and_an_older_one_is_replaced() {
+fn the_first_and_last_cores_of_a_run_are_kept_and_an_older_one_is_replaced() {
     let program = crashes();
-    let script = "touch -d yesterday saved; \"$0\" divide; \"$0\" store; exit 3";
+    let script = "touch -d yesterday saved; \"$0\" divide; \"$0\" assert; \"$0\" store; exit 3";
     let run = run(Path::new("sh"), &["-c", script, program.to_str().unwrap()]);
     assert_eq!(run.output.status.code(), Some(3));
-    assert_has(&run.errors, &["SIGSEGV; ", "saved, from earlier in this run, is kept."]);
+    assert_has(&run.errors, &["// @divide", "// @assert", "// @store"]);
+    assert_has(&ask_core(&program, &run.core.with_file_name("saved-last"), &[]), &["SIGSEGV"]);
     assert_has(&ask_core(&program, &run.core, &[]), &["SIGFPE"]);
 }
 

@@ -117,6 +117,16 @@ pub unsafe fn try_writing(address: usize) -> bool {
     keeping_errno(|| unsafe { syscall(SYS_SIGPROCMASK, SIG_SETMASK, 0usize, address, 8usize) == 0 })
 }
 
+/// Whether the kernel can read 8 bytes at an address.
+pub fn can_read(address: usize) -> bool {
+    const EFAULT: c_int = 14;
+    // SAFETY: the kernel reads the mask, and then refuses what it is asked to do with it.
+    keeping_errno(|| unsafe {
+        syscall(SYS_SIGPROCMASK, -1, address, 0usize, 8usize);
+        *__errno_location() != EFAULT
+    })
+}
+
 /// The definition of a function that ours hides, looked up on first use.
 pub struct Hidden {
     name: &'static CStr,

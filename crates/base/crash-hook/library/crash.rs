@@ -1,7 +1,7 @@
 //! Starts the reporter of a crash, and then lets the signal end the program.
 
 use core::cell::UnsafeCell;
-use core::ffi::{CStr, c_char, c_int, c_long, c_short, c_void};
+use core::ffi::{CStr, c_char, c_int, c_long, c_void};
 use core::fmt::Write;
 use core::ptr::{null, null_mut};
 use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
@@ -9,7 +9,9 @@ use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use crate::c::{self, Action, Context, Hidden};
 use crate::protocol::{FATAL, REPORT_ARGUMENT, REPORTER_VARIABLE};
 
+const SYS_CLOSE: c_long = 3;
 const SYS_NANOSLEEP: c_long = 35;
+const SYS_EXECVE: c_long = 59;
 const SYS_WAIT4: c_long = 61;
 const SYS_PRCTL: c_long = 157;
 const SYS_TGKILL: c_long = 234;
@@ -18,23 +20,12 @@ const SYS_TGSIGQUEUEINFO: c_long = 297;
 /// The variables that the reporter reads. The program's others are not meant for it.
 const VARIABLES: [&str; 3] = ["WAVEBREAK_", "HOME=", "XDG_CACHE_HOME="];
 
-/// A `posix_spawnattr_t`.
-type SpawnAttributes = [u64; 42];
-
 unsafe extern "C" {
-    safe fn posix_spawnattr_init(attributes: &mut SpawnAttributes) -> c_int;
-    safe fn posix_spawnattr_setflags(attributes: &mut SpawnAttributes, flags: c_short) -> c_int;
-    safe fn posix_spawnattr_setsigdefault(
-        attributes: &mut SpawnAttributes,
-        set: &[u64; 16],
-    ) -> c_int;
-    fn posix_spawn(
-        pid: &mut c_int,
-        path: *const c_char,
-        file_actions: *const c_void,
-        attributes: &SpawnAttributes,
-        arguments: *const *const c_char,
-        variables: *const *const c_char,
+    fn __clone(
+        function: unsafe extern "C" fn(*const *const c_char) -> c_int,
+        stack_end: *mut u128,
+        flags: c_int,
+        argument: *const *const c_char,
     ) -> c_int;
 }
 
@@ -144,8 +135,24 @@ extern "C" fn _exit(status: c_int) -> ! {
     unsafe { EXIT.get::<extern "C" fn(c_int) -> !>()(status) }
 }
 
+/// # Safety
+/// It is for a child that has not yet run a program. `arguments` must end with null.
+unsafe extern "C" fn become_reporter(arguments: *const *const c_char) -> c_int {
+    // A program that has used up its descriptors would leave none for the reporter.
+    const FREED_FILES: core::ops::Range<c_int> = 3..1024;
+    // SAFETY: the child has its own files and actions, and `prepare` is done with the reporter.
+    unsafe {
+        FREED_FILES.for_each(|file| _ = c::syscall(SYS_CLOSE, file));
+        (1..=64).for_each(|signal| _ = c::__sigaction(signal, &Action::default(), null_mut()));
+        c::set_signal_mask(0);
+        let variables = (*REPORTER.environment.get()).list.as_ptr();
+        c::syscall(SYS_EXECVE, *REPORTER.path.get(), arguments, variables) as c_int
+    }
+}
+
+/// `posix_spawn` would need new memory, and a program often crashes for want of that.
 fn start_reporter(signal: c_int, fatality: u64) -> Option<c_int> {
-    const SET_DEFAULTS_AND_MASK: c_short = 4 | 8;
+    const AS_VFORK: c_int = 0x4111;
     const PR_SET_PTRACER: c_int = 0x5961_6d61;
     let mut arguments = Strings::<128, 8>::EMPTY;
     arguments.push(b"wavebreak");
@@ -156,20 +163,15 @@ fn start_reporter(signal: c_int, fatality: u64) -> Option<c_int> {
         _ = write!(digits, "{number}");
         arguments.push(digits.bytes.get(..digits.count)?);
     }
-    let mut attributes = [0; _];
-    posix_spawnattr_init(&mut attributes);
-    posix_spawnattr_setflags(&mut attributes, SET_DEFAULTS_AND_MASK);
-    posix_spawnattr_setsigdefault(&mut attributes, &[!0; _]);
-    let mut pid = 0;
-    // SAFETY: `prepare` is done with the reporter, and both lists end with null.
-    unsafe {
-        let path = Some(*REPORTER.path.get()).filter(|path| !path.is_null())?;
+    let mut stack = [0u128; 128];
+    let stack_end = stack.as_mut_ptr_range().end;
+    // SAFETY: the list ends with null, and we wait for as long as the child uses our memory.
+    let pid = unsafe {
         // Under Yama, this lets our descendants attach.
         c::syscall(SYS_PRCTL, PR_SET_PTRACER, process, 0usize, 0usize, 0usize);
-        let variables = (*REPORTER.environment.get()).list.as_ptr();
-        let arguments = arguments.list.as_ptr();
-        (posix_spawn(&mut pid, path, null(), &attributes, arguments, variables) == 0).then_some(pid)
-    }
+        __clone(become_reporter, stack_end, AS_VFORK, arguments.list.as_ptr())
+    };
+    (pid > 0).then_some(pid)
 }
 
 /// Says whether it has attached, rather than ended.

@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use crate::c::{self, Context, Hidden, PAGE, SS_DISABLE, Stack};
 
-/// The program's handlers of other signals run on it too, if they ask for a stack that they lack.
+/// The program's handlers run on it too, if they ask for a stack that they lack.
 const SIZE: usize = 256 << 10;
 /// A handler that aborts on a stack of these sizes may leave no room for a second signal, which
 /// without us would have needed none. The kernel refuses a smaller one.
@@ -144,24 +144,42 @@ unsafe extern "C" fn pthread_create(
 ) -> c_int {
     static HIDDEN: Hidden = Hidden::new(c"pthread_create");
     type Create = unsafe extern "C" fn(*mut c_void, *const c_void, usize, usize) -> c_int;
-    // SAFETY: that is its type, and the new stack is not in use yet.
-    unsafe {
-        let create = HIDDEN.get::<Create>();
-        let Some(stack) = allocate() else { return create(thread, attributes, function, argument) };
-        (stack as *mut Work).write(Work { argument, function });
-        let status = create(thread, attributes, start_thread as *const () as usize, stack);
-        if status != 0 {
-            release(stack);
-        }
-        status
+    // SAFETY: that is its type, and the caller vouches for the arguments.
+    create_thread(Work { argument, function }, |work| unsafe {
+        HIDDEN.get::<Create>()(thread, attributes, work.function, work.argument)
+    })
+}
+
+/// It reaches the C library's own `pthread_create` directly.
+///
+/// # Safety
+/// As for the C library's.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn thrd_create(thread: *mut c_void, function: usize, argument: usize) -> c_int {
+    static HIDDEN: Hidden = Hidden::new(c"thrd_create");
+    type Create = unsafe extern "C" fn(*mut c_void, usize, usize) -> c_int;
+    // SAFETY: that is its type, and the caller vouches for the arguments.
+    create_thread(Work { argument, function }, |work| unsafe {
+        HIDDEN.get::<Create>()(thread, work.function, work.argument)
+    })
+}
+
+fn create_thread(work: Work, create: impl Fn(Work) -> c_int) -> c_int {
+    let Some(stack) = allocate() else { return create(work) };
+    // SAFETY: the new stack is not in use yet.
+    unsafe { (stack as *mut Work).write(work) };
+    let status = create(Work { argument: stack, function: start_thread as *const () as usize });
+    if status != 0 {
+        release(stack);
     }
+    status
 }
 
 /// It jumps to the thread's own function, and so leaves no frame to be shown or unwound.
 #[unsafe(naked)]
 unsafe extern "C" fn start_thread(stack: *const Work) {
     unsafe extern "C" fn settle(stack: *const Work) -> Work {
-        // SAFETY: `pthread_create` has written it.
+        // SAFETY: `create_thread` has written it.
         let work = unsafe { stack.read() };
         adopt(stack as usize);
         work
@@ -181,7 +199,7 @@ unsafe extern "C" fn start_thread(stack: *const Work) {
 }
 
 pub enum Delivery {
-    /// The signal's frame is where it would have been without us.
+    /// The signal's frame is where the program expects it.
     Here,
     /// It has been copied there. The distance wraps.
     Moved { by: usize },
@@ -208,6 +226,11 @@ pub unsafe fn deliver(context: *mut Context, wants_signal_stack: bool) -> Delive
     let has_switched = range.contains(&frame) && !range.contains(&stack_pointer);
     if !has_switched || wants_signal_stack && as_the_program_knows(signal_stack).size > 0 {
         return Delivery::Here;
+    }
+    // Go finds our stack by a raw system call and counts on it, as its goroutines' have no room.
+    if wants_signal_stack {
+        let has_overflowed = !c::can_read(stack_pointer.wrapping_sub(RED_ZONE));
+        return if has_overflowed { Delivery::NoRoom } else { Delivery::Here };
     }
     let by = stack_pointer.wrapping_sub(RED_ZONE + range.end) & !(FLOAT_ALIGNMENT - 1);
     let mut words = (frame..range.end - 8).step_by(PAGE).chain([range.end - 8]);
