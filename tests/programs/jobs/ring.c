@@ -35,6 +35,8 @@ int main(int argc, char **argv) {
     }
     if (strcmp(trouble, "abort") == 0)
         MPI_Abort(MPI_COMM_WORLD, 9); // @abort
+    if (strcmp(trouble, "misaddress") == 0)
+        MPI_Send(&steps, 1, MPI_INT, size, 0, MPI_COMM_WORLD); // @misaddress
     if (strcmp(trouble, "hang") == 0) {
         stuck = 1;
         puts("stuck");

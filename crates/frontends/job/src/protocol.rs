@@ -7,7 +7,7 @@ use wb_symbols::{SourceFile, SourcePosition};
 use wb_target::Signal;
 
 /// Both ends of a link must have the same. Count up the last number when a type here changes.
-pub const VERSION: &str = concat!("wavebreak ", env!("CARGO_PKG_VERSION"), " (job protocol 5)");
+pub const VERSION: &str = concat!("wavebreak ", env!("CARGO_PKG_VERSION"), " (job protocol 6)");
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Order {
@@ -224,10 +224,19 @@ pub enum State {
 pub enum Ending {
     Code(i32),
     Signal(Signal),
-    /// The launcher has ended the job, since this rank has called `MPI_Abort`.
+    /// The launcher has ended the job, since this rank has aborted it.
     Aborted {
         by: u32,
+        reason: AbortReason,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum AbortReason {
+    /// The program has called `MPI_Abort`.
+    Call,
+    /// MPI has found an error that it treats as fatal.
+    FatalError,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -251,8 +260,9 @@ pub enum Cause {
         expression: String,
     },
     Signal(Signal),
-    /// At the start of `MPI_Abort`.
+    /// About to have the launcher end the job.
     Abort {
+        reason: AbortReason,
         code: Option<i32>,
     },
     /// By a step, an interrupt or an attach.

@@ -142,6 +142,21 @@ fn an_abort_stops_its_rank_and_then_ends_the_job_with_its_status() {
 }
 
 #[test]
+fn a_fatal_error_of_open_mpi_stops_its_rank_at_the_call() {
+    let mut job = Prompt::launch(&Mpi::Open.launcher(2), &Mpi::Open.compile("ring.c"));
+    job.expect("set parallel patience 1", &[]);
+    let error = "met a fatal error in MPI_Send, called from main";
+    let line = place("ring.c", "misaddress");
+    job.expect("run misaddress", &[&format!("Rank 1 {error} (...) at {line}")]);
+    job.expect("rank apply 1 print trouble", &["[1] = 0x... \"misaddress\""]);
+    job.expect("set parallel patience unlimited", &[]);
+    let end = format!("... ended by the launcher, after rank 1 {error} at {line}.");
+    let printed = job.expect("continue", &[&end]);
+    assert!(!printed.contains("lost"), "{printed}");
+    job.expect("print $_exitcode", &["$1 = 6"]);
+}
+
+#[test]
 fn a_flood_of_output_arrives_whole_and_in_order() {
     let launcher = plain_launcher(2);
     let (_, printed) = batch(&["--launcher", &launcher, "-ex", "run 30000", "/usr/bin/seq"]);

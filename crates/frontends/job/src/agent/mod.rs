@@ -62,7 +62,7 @@ struct Agent {
     told_selected: RefCell<Option<SourcePosition>>,
     told_breakpoints: RefCell<(u64, Vec<SavedBreakpoint>)>,
     groups: group::Groups,
-    abort_breakpoint: Option<u32>,
+    abort_breakpoints: Option<aborts::Breakpoints>,
 }
 
 /// Returns the exit status, once the link has closed or the agent has been told to end.
@@ -79,9 +79,10 @@ pub fn serve(session: Session, table: Table, link: Link, post: Post) -> io::Resu
     debugger.session.set_integer("_rank", Some(post.rank.into()));
     debugger.session.setup_mut().environment.remove(std::ffi::OsStr::new(Secret::VARIABLE));
     debugger.session.sources_mut().set_last_resort(read_source);
-    let abort_breakpoint = (post.size > 1).then(|| aborts::add_breakpoint(&mut debugger.session));
-    let abort_breakpoint =
-        abort_breakpoint.transpose().map_err(|it| io::Error::other(it.to_string()))?;
+    let abort_breakpoints =
+        (post.size > 1).then(|| aborts::Breakpoints::add(&mut debugger.session));
+    let abort_breakpoints =
+        abort_breakpoints.transpose().map_err(|it| io::Error::other(it.to_string()))?;
     let output = RankOutput::capture(uplink.clone())?;
     let groups = group::Groups::default();
     groups.pass_on_signals()?;
@@ -100,7 +101,7 @@ pub fn serve(session: Session, table: Table, link: Link, post: Post) -> io::Resu
         told_selected: RefCell::default(),
         told_breakpoints: RefCell::default(),
         groups,
-        abort_breakpoint,
+        abort_breakpoints,
     });
     debugger.interfaces.observers.push(Rc::clone(&agent) as _);
     debugger.interfaces.companion = Some(Rc::clone(&agent) as _);

@@ -1,6 +1,6 @@
 //! A rank's stops and state, in terms that other ranks' can equal.
 
-use super::{Agent, aborts, places};
+use super::{Agent, places};
 use crate::protocol::{Cause, Ending, News, State, Stop};
 use wb_commands::Debugger;
 use wb_commands::breakpoints::{caught_details, caught_summary};
@@ -146,6 +146,9 @@ impl Observer for Agent {
         match event {
             Event::Changed(Change::ProcessStarted { inferior, pid }) => {
                 self.stop.take();
+                if let Some(aborts) = self.abort_breakpoints {
+                    aborts.reset(&mut debugger.session);
+                }
                 let inferior = debugger.session.engine().inferior(*inferior);
                 if inferior.is_ok_and(|it| it.is_live() && !it.was_attached()) {
                     self.groups.add(*pid);
@@ -157,12 +160,12 @@ impl Observer for Agent {
                 self.groups.forget_finished()
             }
             Event::Stopped(stop) => {
-                let is_abort =
-                    self.abort_breakpoint.is_some_and(|it| stop.breakpoints.contains(&it));
-                let cause = match stop.place.filter(|_| is_abort) {
-                    Some(place) => Cause::Abort { code: aborts::error_code(debugger, place) },
-                    None => cause_of(stop),
-                };
+                let abort = self
+                    .abort_breakpoints
+                    .zip(stop.place)
+                    .and_then(|(aborts, place)| aborts.cause(debugger, &stop.breakpoints, place));
+                let is_abort = abort.is_some();
+                let cause = abort.unwrap_or_else(|| cause_of(stop));
                 let whereabouts = stop.place.map(|place| match cause {
                     Cause::Signal(_) => places::signalled_whereabouts(debugger, place),
                     _ => places::whereabouts(debugger, place),

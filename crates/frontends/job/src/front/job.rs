@@ -7,7 +7,8 @@ use crate::net::hub::{Event, Hub};
 use crate::net::link::Secret;
 use crate::net::route::{CALL_FROM_AFAR, Endpoint, Route};
 use crate::protocol::{
-    Cause, Ending, News, Order, Report, Request, SavedBreakpoint, State, Stop, Whereabouts,
+    AbortReason, Cause, Ending, News, Order, Report, Request, SavedBreakpoint, State, Stop,
+    Whereabouts,
 };
 use std::collections::BTreeMap;
 use std::io;
@@ -35,8 +36,8 @@ pub struct Job {
     /// Their links have closed, whether or not they had ended before.
     pub unlinked: RankSet,
     pub breakpoints: ByRank<Vec<SavedBreakpoint>>,
-    /// A rank that has been let go on in `MPI_Abort`, and where it has called that.
-    pub aborting: Option<(u32, Whereabouts)>,
+    /// A rank that has been let go on with its abort, and why and where it has aborted.
+    pub aborting: Option<(u32, AbortReason, Whereabouts)>,
 }
 
 impl Job {
@@ -119,8 +120,8 @@ impl Job {
     /// For ranks that are about to go on. The launcher may end an agent before it can say more.
     pub fn expect_abort(&mut self, ranks: &RankSet) {
         let found = self.states.among(ranks).find_map(|(ranks, state)| match state {
-            State::Stopped(Stop { cause: Cause::Abort { .. }, whereabouts }) => {
-                Some((ranks.first()?, whereabouts.clone()))
+            State::Stopped(Stop { cause: Cause::Abort { reason, .. }, whereabouts }) => {
+                Some((ranks.first()?, *reason, whereabouts.clone()))
             }
             _ => None,
         });
@@ -161,7 +162,7 @@ impl Job {
                 self.states.set(ranks, State::NoProcess);
             }
             News::State(state) => {
-                self.aborting.take_if(|(rank, call)| {
+                self.aborting.take_if(|(rank, _, call)| {
                     let has_left = match &*state {
                         State::Stopped(stop) => stop.whereabouts != *call,
                         other => *other == State::NoProcess,
@@ -185,8 +186,8 @@ impl Job {
                     ranks.remove(&self.states.ranks_where(|it| matches!(it, State::Ended(_))));
                 }
                 let mut state = State::Lost;
-                if let Some((by, whereabouts)) = self.aborting.clone() {
-                    let ending = Ending::Aborted { by };
+                if let Some((by, reason, whereabouts)) = self.aborting.clone() {
+                    let ending = Ending::Aborted { by, reason };
                     state = State::Ended(ending);
                     *news = News::Stop(Stop { cause: Cause::Ended(ending), whereabouts });
                 }

@@ -1,7 +1,9 @@
 //! The words for ranks, places and stops.
 
 use crate::RankSet;
-use crate::protocol::{Cause, Ending, Place, Refusal, State, Stop, VERSION, Whereabouts};
+use crate::protocol::{
+    AbortReason, Cause, Ending, Place, Refusal, State, Stop, VERSION, Whereabouts,
+};
 use wb_commands::style::{Style, plain};
 use wb_engine::signals;
 use wb_target::Signal;
@@ -68,7 +70,12 @@ fn ending_text(ending: Ending) -> String {
         Ending::Code(0) => "exited normally".into(),
         Ending::Code(code) => format!("exited with code {code}"),
         Ending::Signal(signal) => format!("terminated with {}", signal_text(signal)),
-        Ending::Aborted { by } => format!("ended by the launcher, after rank {by}'s MPI_Abort"),
+        Ending::Aborted { by, reason: AbortReason::Call } => {
+            format!("ended by the launcher, after rank {by}'s MPI_Abort")
+        }
+        Ending::Aborted { by, reason: AbortReason::FatalError } => {
+            format!("ended by the launcher, after rank {by}'s fatal error")
+        }
     }
 }
 
@@ -87,7 +94,10 @@ fn stop_phrase(stop: &Stop, arguments: &str) -> String {
             format!("hit Watchpoint {number} ({}), {place}", Style::Plain.of(expression))
         }
         Cause::Signal(signal) => format!("received {}, in {place}", signal_text(*signal)),
-        Cause::Abort { code } => {
+        Cause::Abort { reason: AbortReason::FatalError, .. } => {
+            format!("met a fatal error in {place}")
+        }
+        Cause::Abort { reason: AbortReason::Call, code } => {
             let code = code.map(|code| format!(" with error code {code}")).unwrap_or_default();
             format!("called MPI_Abort{code}, in {}", place_with(&stop.whereabouts.place, arguments))
         }
@@ -97,11 +107,18 @@ fn stop_phrase(stop: &Stop, arguments: &str) -> String {
 }
 
 pub fn stop_text(ranks: &RankSet, stop: &Stop) -> String {
-    if let Cause::Ended(Ending::Aborted { by }) = stop.cause {
+    if let Cause::Ended(Ending::Aborted { by, reason }) = stop.cause {
+        let deed = match reason {
+            AbortReason::Call => {
+                format!("called MPI_Abort in {}", place_text(&stop.whereabouts.place))
+            }
+            AbortReason::FatalError => {
+                format!("met a fatal error in {}", whereabouts_with(&stop.whereabouts, ""))
+            }
+        };
         return format!(
-            "{} ended by the launcher, after rank {by} called MPI_Abort in {}.",
+            "{} ended by the launcher, after rank {by} {deed}.",
             ranks_that(ranks, "was", "were"),
-            place_text(&stop.whereabouts.place)
         );
     }
     format!("{} {}", subject(ranks), stop_phrase(stop, " (...)"))
