@@ -57,7 +57,12 @@ impl Architecture for Amdgpu {
     ) -> Result<Decoded, String> {
         let Some(instruction) = decode(code, bytes)? else {
             let text = "<illegal instruction>".into();
-            return Ok(Decoded { length: bytes.len().min(4), text, reference: None });
+            return Ok(Decoded {
+                length: bytes.len().min(4),
+                text,
+                reference: None,
+                is_illegal: true,
+            });
         };
         let reference = match instruction.control_flow(address) {
             ControlFlow::Jump { target }
@@ -70,6 +75,7 @@ impl Architecture for Amdgpu {
             length: instruction.size.into(),
             text: format!("{instruction}{note}"),
             reference,
+            is_illegal: false,
         })
     }
 

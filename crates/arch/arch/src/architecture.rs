@@ -123,10 +123,10 @@ impl Code<'_> {
 }
 
 /// What lasts from one instruction to the next.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Disassembler {
     pub syntax: Syntax,
-    pub(crate) listings: wb_sass::Listings,
+    pub(crate) listings: std::rc::Rc<wb_sass::Listings>,
 }
 
 pub struct Decoded {
@@ -134,6 +134,8 @@ pub struct Decoded {
     pub text: String,
     /// The address that the text ends with, whose name may follow it.
     pub reference: Option<u64>,
+    /// The bytes are no instruction.
+    pub is_illegal: bool,
 }
 
 /// A wave that is examined for a spin.

@@ -30,13 +30,16 @@ impl Architecture for Nvidia {
         code.machine
             .read_memory(Address::global(range.start), &mut function)
             .map_err(|error| error.to_string())?;
+        // A script may have given other bytes than the memory's.
+        let own = function.iter_mut().skip((address - range.start) as usize);
+        own.zip(&bytes[..SIZE as usize]).for_each(|(byte, given)| *byte = *given);
         let mut text = disassembler.listings.line(sm, function, address - range.start)?;
         let reference = match instruction.flow(address) {
             Flow::Jump(target) | Flow::Branch(target) | Flow::Call(Some(target)) => Some(target),
             _ => None,
         };
         text.extend(reference.map(|target| format!("  # {target:#x}")));
-        Ok(Decoded { length: SIZE as usize, text, reference })
+        Ok(Decoded { length: SIZE as usize, text, reference, is_illegal: false })
     }
 
     fn wave_nouns(&self) -> (&'static str, &'static str) {

@@ -22,7 +22,7 @@ impl Architecture for X86 {
             text += &format!("        # {data:#x}");
         }
         let reference = decoded.branch_target.or(decoded.data_address);
-        Ok(Decoded { length: decoded.length, text, reference })
+        Ok(Decoded { length: decoded.length, text, reference, is_illegal: decoded.is_illegal })
     }
 }
 

@@ -20,6 +20,7 @@ pub struct Disassembled {
     pub branch_target: Option<u64>,
     /// What a `%rip`-relative operand refers to.
     pub data_address: Option<u64>,
+    pub is_illegal: bool,
 }
 
 pub fn disassemble(bytes: &[u8], address: u64, syntax: Syntax) -> Disassembled {
@@ -30,6 +31,7 @@ pub fn disassemble(bytes: &[u8], address: u64, syntax: Syntax) -> Disassembled {
             text: "(bad)".into(),
             branch_target: None,
             data_address: None,
+            is_illegal: true,
         };
     }
     let mut formatter: Box<dyn Formatter> = match syntax {
@@ -57,6 +59,7 @@ pub fn disassemble(bytes: &[u8], address: u64, syntax: Syntax) -> Disassembled {
         text = without_default_suffix(&instruction, text);
     }
     Disassembled {
+        is_illegal: false,
         length: instruction.len(),
         text,
         branch_target: (instruction.op0_kind() == OpKind::NearBranch64)

@@ -2,9 +2,10 @@
 
 use crate::{Error, Result, Session};
 use serde::{Deserialize, Serialize};
-use wb_arch::{Code, LONGEST_INSTRUCTION};
-use wb_engine::Selection;
-use wb_target::Machine;
+use std::rc::Rc;
+use wb_arch::{Code, Decoded, Disassembler, LONGEST_INSTRUCTION};
+use wb_engine::{Engine, Selection};
+use wb_target::{Arch, Machine};
 
 /// How many bytes are decoded to find the instruction before another.
 const FARTHEST_BACK: u64 = 1 << 16;
@@ -23,6 +24,47 @@ pub struct CodeLabel {
     pub offset: u64,
 }
 
+/// The built-in disassembler, as a script has it for one instruction.
+pub struct Decoder {
+    pub arch: Arch,
+    pub address: u64,
+    selection: Selection,
+    disassembler: Disassembler,
+}
+
+impl Decoder {
+    /// The instruction, if it begins with these bytes and needs no more.
+    pub fn decode(&self, engine: &Engine, start: &[u8]) -> Result<Option<Decoded>> {
+        with_code(engine, self.selection, self.address, |code| {
+            let real = code.bytes_at(self.address)?;
+            let mut bytes = [start, real.get(start.len()..).unwrap_or_default()].concat();
+            bytes.resize(LONGEST_INSTRUCTION, 0);
+            let decoded = wb_arch::architecture(code.arch)
+                .disassemble(code, self.address, &bytes, &self.disassembler)
+                .map_err(Error::new)?;
+            let may_become_legal =
+                decoded.is_illegal && !real.starts_with(start) && start.len() < bytes.len();
+            Ok((decoded.length <= start.len() && !may_become_legal).then_some(decoded))
+        })
+    }
+}
+
+/// Lends the code at an address. Where no module holds that, it is in the thread's architecture.
+pub(crate) fn with_code<T>(
+    engine: &Engine,
+    selection: Selection,
+    address: u64,
+    look: impl FnOnce(&Code) -> Result<T>,
+) -> Result<T> {
+    let view = engine.view(selection)?;
+    let program = &view.inferior.program;
+    look(&Code {
+        arch: program.module_at(address).map_or(view.arch(), |loaded| loaded.module.arch()),
+        machine: &view,
+        section_at: &|at| program.section_at(at).map(|(_, section)| section.range()),
+    })
+}
+
 impl Session {
     /// Among instructions a name is the linker's, unless `print asm-demangle` is on.
     pub fn code_label(&self, address: u64) -> Option<CodeLabel> {
@@ -35,26 +77,18 @@ impl Session {
         self.program().describe_address(address).map(|(name, offset)| CodeLabel { name, offset })
     }
 
-    /// Lends the code at an address. Where no module holds that, it is in the thread's
-    /// architecture.
-    pub(crate) fn with_code<T>(
-        &self,
-        selection: Selection,
-        address: u64,
-        look: impl FnOnce(&Code) -> Result<T>,
-    ) -> Result<T> {
-        let view = self.engine.view(selection)?;
-        let program = &view.inferior.program;
-        look(&Code {
-            arch: program.module_at(address).map_or(view.arch(), |loaded| loaded.module.arch()),
-            machine: &view,
-            section_at: &|at| program.section_at(at).map(|(_, section)| section.range()),
-        })
-    }
-
     pub fn instruction_at(&self, address: u64) -> Result<Instruction> {
-        self.with_code(self.selection, address, |code| {
+        with_code(&self.engine, self.selection, address, |code| {
             let mut bytes = code.bytes_at(address)?;
+            if let Some((length, text)) = self.scripted_instruction(code.arch, address)? {
+                if length > bytes.len() {
+                    bail!(
+                        "A script gave the instruction at {address:#x} {length} bytes: too many."
+                    );
+                }
+                bytes.truncate(length);
+                return Ok(Instruction { bytes, text, label: None });
+            }
             let decoded = wb_arch::architecture(code.arch)
                 .disassemble(code, address, &bytes, &self.disassembler)
                 .map_err(Error::new)?;
@@ -62,6 +96,14 @@ impl Session {
             let label = decoded.reference.and_then(|target| self.code_label(target));
             Ok(Instruction { bytes, text: decoded.text, label })
         })
+    }
+
+    fn scripted_instruction(&self, arch: Arch, address: u64) -> Result<Option<(usize, String)>> {
+        let scripts = self.engine.values.store.extension().filter(|it| it.has_disassemblers());
+        let Some(scripts) = scripts else { return Ok(None) };
+        let disassembler = self.disassembler.clone();
+        let built_in = Rc::new(Decoder { arch, address, selection: self.selection, disassembler });
+        Ok(scripts.disassemble(built_in, &self.engine.read_only_evaluation(self.selection))?)
     }
 
     /// The addresses of up to `count` instructions before one. They can only be told apart going

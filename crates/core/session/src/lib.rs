@@ -29,7 +29,7 @@ mod waiting;
 
 pub use breakpoints::{BreakpointChange, NewBreakpoint, Trigger};
 pub use cores::{CoreFile, OpenedCore};
-pub use disassembly::{CodeLabel, Instruction};
+pub use disassembly::{CodeLabel, Decoder, Instruction};
 pub use events::{Event, LastStop, Returned, Stop};
 pub use execution::{Direction, JumpTarget, Movement, Resume, Wait};
 pub use processes::{Attached, PreparedStart, Start, StopAt};

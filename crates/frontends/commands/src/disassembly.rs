@@ -124,25 +124,22 @@ impl Debugger {
                 }
                 say!(self, "{}", self.source_line(&position));
             }
-            let instruction = self.session.instruction_at(address)?;
-            let bytes = &instruction.bytes;
-            let text = instruction_text(&instruction);
             let label = function.map_or_else(
                 || label_text(self.session.code_label(address).as_ref()),
                 |it| format!(" <{:+}>", address.wrapping_sub(it.entry()) as i64),
             );
+            let shown = Style::Address.of(format!("{address:#018x}"));
+            // An error then says which instruction it is about.
+            out!(self, "{}{shown}{label}:\t", self.pc_marker(address));
+            let instruction = self.session.instruction_at(address)?;
+            let bytes = &instruction.bytes;
             let hex: Vec<String> = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
             let raw = if modifiers.contains(['r', 'b']) {
                 format!("{:20}\t", hex.join(" "))
             } else {
                 String::new()
             };
-            say!(
-                self,
-                "{}{}{label}:\t{raw}{text}",
-                self.pc_marker(address),
-                Style::Address.of(format!("{address:#018x}"))
-            );
+            say!(self, "{raw}{}", instruction_text(&instruction));
             address = address.saturating_add(bytes.len() as u64);
         }
         Ok(())

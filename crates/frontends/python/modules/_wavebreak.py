@@ -20,7 +20,6 @@ OWN_FILES = "<wavebreak>/"
 
 # The parts of GDB's module that are not here, by the names that scripts reach for.
 ABSENT = {
-    "disassemblers": "disassembler",
     "handlers of missing files": "missing_debug missing_objfile missing_files missing_file_handlers",
     "TUI windows": "register_window_type TuiWindow",
     "recordings": "start_recording stop_recording current_recording ptwrite",

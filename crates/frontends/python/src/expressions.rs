@@ -1,15 +1,17 @@
-//! Python as expressions see it: pretty-printers, functions, xmethods, type printers and
-//! unwinders.
+//! Python as expressions see it: pretty-printers, functions, xmethods, type printers,
+//! unwinders and disassemblers.
 
 use crate::datum::{Bytes, Datum, FromDatum, IntoDatum};
 use crate::extension::Python;
 use crate::host::{Held, Host};
 use crate::runtime;
+use std::any::Any;
 use std::cell::Cell;
 use std::rc::Rc;
 use wb_commands::{Error, Result};
 use wb_expr::extension::{Effect, Extension, ScriptedMethod, Shown, Visualiser};
 use wb_expr::{Context, Value};
+use wb_session::Decoder;
 use wb_symbols::{Claim, Type};
 use wb_target::RegisterId;
 
@@ -18,6 +20,7 @@ thread_local! {
     pub static IS_INTERRUPTED: Cell<bool> = const { Cell::new(false) };
     /// Until a script has reached for a list of unwinders, frames cost no call of Python.
     pub static HAS_UNWINDERS: Cell<bool> = const { Cell::new(false) };
+    pub static HAS_DISASSEMBLERS: Cell<bool> = const { Cell::new(false) };
 }
 
 fn within<T>(
@@ -111,6 +114,22 @@ impl Extension for Python {
             Effect::WroteRegister(id) => ("register_written", record! {"number": id.0}),
         };
         _ = within(context, |host| runtime::call::<()>(host, "observe", event));
+    }
+
+    fn has_disassemblers(&self) -> bool {
+        HAS_DISASSEMBLERS.get()
+    }
+
+    fn disassemble(
+        &self,
+        built_in: Rc<dyn Any>,
+        context: &dyn Context,
+    ) -> wb_expr::Result<Option<(usize, String)>> {
+        within(context, |host| {
+            let decoder = Rc::<Decoder>::from_datum(Datum::Handle(built_in))?;
+            let arguments = (host.selection(), decoder.address, decoder.arch.to_string(), decoder);
+            runtime::call(host, "disassemble", arguments)
+        })
     }
 
     fn has_unwinders(&self) -> bool {

@@ -41,6 +41,7 @@ pub fn sources() -> Vec<(&'static str, &'static str)> {
         "gdb/_unwinding.py",
         "gdb/_value.py",
         "gdb/_visualise.py",
+        "gdb/disassembler.py",
         "gdb/events.py",
         "gdb/printing.py",
         "gdb/prompt.py",

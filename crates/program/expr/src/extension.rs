@@ -41,6 +41,17 @@ pub trait Extension {
 
     /// What a script's unwinder says of the frame of `cx`, if one knows it.
     fn unwind(&self, cx: &dyn Context) -> Result<Option<Claim>>;
+
+    /// Whether [`Self::disassemble`] is worth asking.
+    fn has_disassemblers(&self) -> bool;
+
+    /// The length and text that a script's disassembler gives an instruction, if one does.
+    /// `built_in` is of a type that only the session and the script's bridge know.
+    fn disassemble(
+        &self,
+        built_in: Rc<dyn Any>,
+        cx: &dyn Context,
+    ) -> Result<Option<(usize, String)>>;
 }
 
 /// What [`Context::lend`] gives.

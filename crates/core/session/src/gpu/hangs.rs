@@ -2,6 +2,7 @@
 
 use super::crowds::{crowds_by, is_own};
 use super::{Crowd, Unstarted, WavePosition, kernel_name};
+use crate::disassembly::with_code;
 use crate::{Result, Session};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -175,7 +176,7 @@ impl Session {
             let (pc, _) = thread.wave.as_ref()?.position?;
             *known.entry((thread.key.inferior, pc)).or_insert_with(|| {
                 let look = |code: &wb_arch::Code| Ok(thread.architecture().barrier_near(code, pc));
-                self.with_code(Selection::of_lane(thread.key, 0), pc, look).ok()?
+                with_code(&self.engine, Selection::of_lane(thread.key, 0), pc, look).ok()?
             })
         };
         let nearby: Vec<(&Thread, Option<u64>)> =

@@ -1,6 +1,7 @@
 //! The result of a matrix instruction, which is spread over a wave's lanes, as the matrix that it
 //! is.
 
+use crate::disassembly::with_code;
 use crate::numbers::{Number, Numeric};
 use crate::{Error, Result, Session};
 use serde::{Deserialize, Serialize};
@@ -27,7 +28,7 @@ impl Session {
         let shape = TileShape { stated_side, element_size: element.size(), count: lanes[0].len() };
         let frame = self.engine.frame(self.selection)?;
         let function = frame.outer_function().map(|it| it.ranges()).unwrap_or_default();
-        let layout = self.with_code(self.selection, frame.pc(), |code| {
+        let layout = with_code(&self.engine, self.selection, frame.pc(), |code| {
             architecture.tile_layout(code, &function, shape).map_err(Error::new)
         })?;
         let side = layout.side();

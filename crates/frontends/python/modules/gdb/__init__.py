@@ -52,7 +52,7 @@ def __getattr__(name: str) -> Any:
     """What is slow to import, and seldom needed."""
     if name == "Thread":
         return globals().setdefault(name, _posted.thread_class())
-    if name in ("printing", "prompt", "types", "unwinder", "xmethod"):
+    if name in ("disassembler", "printing", "prompt", "types", "unwinder", "xmethod"):
         return __import__(f"gdb.{name}", fromlist=[name])
     if name in ("Style", "StyleParameterSet"):
         return getattr(__import__("gdb._style", fromlist=[name]), name)

@@ -28,6 +28,12 @@ def _manage(command: str, arguments: str) -> None:
     manage(command, arguments)
 
 
+def _disassemble(*arguments: Any) -> object:
+    from gdb.disassembler import _disassemble
+
+    return _disassemble(*arguments)
+
+
 _HOOKS: dict[str, Callable[..., Any]] = {
     "begin": _begin,
     "run_text": _scripts.run_text,
@@ -48,6 +54,7 @@ _HOOKS: dict[str, Callable[..., Any]] = {
     "run_machine_command": _machine.run,
     "filter_frames": _filters.filter_frames,
     "unwind": _unwinding.unwind,
+    "disassemble": _disassemble,
     "visualiser": _visualise.visualiser,
     "hint": _visualise.hint,
     "summary": _visualise.summary,

@@ -29,7 +29,6 @@ requests![
     read_register,
     registers,
     return_value,
-    disassemble,
     current_language,
 ];
 
@@ -226,16 +225,6 @@ fn return_value(host: &mut Host, function: Rc<Named>) -> Result<Option<Rc<Held>>
     let place = Selection { frame: 0, ..host.selection() };
     let value = wb_expr::return_value(&ty, &host.evaluation(place))?;
     value.map(|value| host.make(place, |context| value.detached(context))).transpose()
-}
-
-/// One instruction's text and length.
-fn disassemble(host: &mut Host, address: u64) -> Result<(String, usize)> {
-    let instruction = host.debugger()?.session.instruction_at(address)?;
-    let label = instruction.label.map(|label| match label.offset {
-        0 => format!(" <{}>", label.name),
-        offset => format!(" <{}+{offset}>", label.name),
-    });
-    Ok((instruction.text + &label.unwrap_or_default(), instruction.bytes.len()))
 }
 
 fn current_language(host: &mut Host) -> Result<&'static str> {

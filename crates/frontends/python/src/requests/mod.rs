@@ -13,6 +13,7 @@ mod breakpoints;
 pub mod commands;
 mod frames;
 mod gpu;
+mod instructions;
 mod printing;
 pub mod programs;
 mod symbols;
@@ -67,6 +68,7 @@ pub fn all() -> Vec<Request> {
         commands::requests,
         frames::requests,
         gpu::requests,
+        instructions::requests,
         printing::requests,
         programs::requests,
         symbols::requests,
