@@ -64,6 +64,34 @@ fn a_programs_script_runs_only_from_a_trusted_directory() {
 }
 
 #[test]
+fn python_can_start_without_the_programs_environment() {
+    let mut debugger = debugger();
+    debugger.env("PYTHONHOME", "/nowhere");
+    let early = ["set python ignore-environment on", "set python dont-write-bytecode on"];
+    let commands = [
+        "python print('started', sys.dont_write_bytecode)",
+        "set python ignore-environment off",
+        "run",
+    ];
+    assert_has(
+        &batch(debugger, &compile("scripts/shapes.cc", &[]), &early, &commands),
+        &["started True", "Python has started already", "total 49"],
+    );
+}
+
+#[test]
+fn editors_get_arguments_raw_only_when_that_is_asked_for_arguments() {
+    let script = format!("source {}", source_path("scripts/shapes.py").display());
+    let list = "interpreter-exec mi \"-stack-list-arguments 1 0 0\"";
+    let said = |setting| {
+        let commands = [&script, "break measure", "run", setting, list, "continue"];
+        batch(debugger(), &compile("scripts/shapes.cc", &[]), &[], &commands)
+    };
+    assert_has(&said("set print raw-values on"), &[r#"value="(10, 20)""#, "total 49"]);
+    assert_has(&said("set print raw-frame-arguments on"), &[r#"value="{x = 10, y = 20}""#]);
+}
+
+#[test]
 fn python_is_not_loaded_until_a_script_needs_it() {
     let program = compile("scripts/standard.cc", &[]);
     let look =

@@ -52,6 +52,28 @@ fn the_history_is_saved_where_and_if_it_is_asked_to_be() {
 }
 
 #[test]
+fn a_style_changes_what_the_terminal_is_sent() {
+    let program = compile("host/basics.c", &[]);
+    let commands = [
+        "set style function foreground #0A141E",
+        "set style function background 200",
+        "set style function intensity bold",
+        "set style highlight foreground red",
+        "tbreak main",
+        "run",
+        "python print(ascii(gdb.execute('frame', to_string=True, styling=True)))",
+    ];
+    let mut arguments: Vec<&str> = commands.into_iter().flat_map(|line| ["-ex", line]).collect();
+    arguments.push(program.to_str().unwrap());
+    let mut terminal = Terminal::start(&[("TERM", "xterm"), ("NO_COLOR", "")], &arguments);
+    assert!(terminal.read_until(|shown| shown.contains(PROMPT)));
+    let main = "[38;2;10;20;30;48;5;200;1mmain";
+    for wanted in [&format!("\x1b{main}"), &format!("\\x1b{main}"), "foreground has no effect"] {
+        assert!(terminal.shown.contains(wanted), "no {wanted:?} in {:?}", terminal.shown);
+    }
+}
+
+#[test]
 fn auto_load_off_keeps_a_trusted_init_file_from_running() {
     let home = tempfile::tempdir().unwrap();
     std::fs::create_dir(home.path().join("work")).unwrap();

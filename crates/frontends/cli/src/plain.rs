@@ -107,6 +107,10 @@ impl Console for PlainConsole {
         self.screen.is_closed
     }
 
+    fn has_colour(&self) -> bool {
+        self.screen.has_colour()
+    }
+
     fn set_colour(&mut self, on: bool) {
         self.screen.colour = on;
     }

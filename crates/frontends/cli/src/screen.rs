@@ -2,7 +2,7 @@
 
 use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 use wb_commands::console::Stream;
-use wb_commands::style::Style;
+use wb_commands::style;
 
 pub struct Screen {
     output: BufWriter<Stdout>,
@@ -37,20 +37,7 @@ impl Screen {
     }
 
     pub fn render(&self, text: &str) -> String {
-        let mut rendered = String::with_capacity(text.len());
-        let mut current = Style::Plain;
-        for c in text.chars() {
-            match Style::of_mark(c) {
-                None => rendered.push(c),
-                Some(style)
-                    if self.has_colour() && std::mem::replace(&mut current, style) != style =>
-                {
-                    rendered += &format!("\x1b[{}m", style.rendition());
-                }
-                Some(_) => {}
-            }
-        }
-        rendered
+        if self.has_colour() { style::coloured(text) } else { style::plain(text) }
     }
 
     /// A closed stream is not an error of the command that writes to it.

@@ -1,6 +1,8 @@
 //! A scripting language as the commands see it. It is started when it is first needed.
 
 use crate::console::Completions;
+use crate::settings::Field;
+use crate::support::{AUTO_ON_OFF, auto_index, auto_value};
 use crate::table::{Action, Class, CommandId, Complete, Table};
 use crate::{Debugger, Result};
 use std::ops::Range;
@@ -119,12 +121,21 @@ pub struct Extensions {
     /// A script is running commands, so there is nobody to answer questions.
     pub is_unattended: bool,
     pub errors: ErrorDetail,
+    pub start_options: StartOptions,
     /// The lines that are being typed are not commands, so Tab completes nothing.
     pub(crate) is_reading_text: bool,
     /// A script has asked to quit, with this status, where no command could pass that on.
     pub(crate) exit_status: Option<i32>,
     /// MI shows frames as the filters have them only once its client has asked.
     pub filters_machine_frames: bool,
+}
+
+/// The settings that are read only as Python starts.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct StartOptions {
+    pub ignores_environment: bool,
+    /// `None` leaves it to the environment.
+    pub writes_no_bytecode: Option<bool>,
 }
 
 /// How much is said of a script's uncaught error.
@@ -166,7 +177,7 @@ pub fn register(table: &mut Table) {
     const DETAILS: [ErrorDetail; 3] = [ErrorDetail::None, ErrorDetail::Message, ErrorDetail::Full];
     table.setting(
         "python print-stack",
-        crate::settings::Field::Choice {
+        Field::Choice {
             words: &["none", "message", "full"],
             get: |it| it.extensions.errors as usize,
             set: |it, index| {
@@ -176,6 +187,28 @@ pub fn register(table: &mut Table) {
         },
         "The mode of Python stack printing on error is \"{}\".",
         "how much is said of a script's uncaught exception: none, message or full.",
+    );
+    table.setting(
+        "python ignore-environment",
+        Field::Choice {
+            words: &["off", "on"],
+            get: |it| it.extensions.start_options.ignores_environment.into(),
+            set: |it, index| change_start(it, |options| options.ignores_environment = index == 1),
+        },
+        "Python's ignore-environment setting is {}.",
+        "whether Python starts without regard to PYTHONHOME, PYTHONPATH and the like.",
+    );
+    table.setting(
+        "python dont-write-bytecode",
+        Field::Choice {
+            words: AUTO_ON_OFF,
+            get: |it| auto_index(it.extensions.start_options.writes_no_bytecode),
+            set: |it, index| {
+                change_start(it, |options| options.writes_no_bytecode = auto_value(index))
+            },
+        },
+        "Python's dont-write-bytecode setting is {}.",
+        "whether Python starts without writing .pyc files; auto follows PYTHONDONTWRITEBYTECODE.",
     );
     for (word, things, usage) in MANAGED {
         let listed = if word == "type-printer" { "type-printers" } else { word };
@@ -206,6 +239,17 @@ pub fn register(table: &mut Table) {
          FILE NAME"
             .into(),
     );
+}
+
+fn change_start(debugger: &mut Debugger, change: impl FnOnce(&mut StartOptions)) -> Result {
+    let mut options = debugger.extensions.start_options;
+    change(&mut options);
+    if debugger.extension().is_some() && options != debugger.extensions.start_options {
+        warning!(debugger, "Python has started already, so this has no effect.");
+    } else {
+        debugger.extensions.start_options = options;
+    }
+    Ok(())
 }
 
 fn add_managing(table: &mut Table, name: &str, help: String) {

@@ -132,11 +132,6 @@ pub fn register(table: &mut Table) {
     );
 
     table.add(
-        "set style",
-        |_, _| Ok(()),
-        "Accepted for GDB's scripts. Only \"set style enabled\" has an effect.",
-    );
-    table.add(
         "info mem",
         |it, _| {
             say!(

@@ -29,6 +29,7 @@ pub mod interfaces;
 mod interpreter;
 pub mod jobs;
 mod logging;
+pub mod look;
 mod registers;
 mod remote;
 mod running;
@@ -89,6 +90,7 @@ pub fn command_table() -> table::Table {
         sources::register,
         data::register,
         idle_settings::register,
+        look::register,
         history::register,
         status::register,
         logging::register,

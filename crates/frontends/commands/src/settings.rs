@@ -1,5 +1,6 @@
 //! Settings. One declaration gives `set NAME`, `show NAME` and `with NAME`.
 
+use crate::look::{self, Aspect, LookSetting};
 use crate::table::{Action, Class, CommandId, Complete, Table};
 use crate::{Debugger, Result};
 use std::rc::Rc;
@@ -13,6 +14,7 @@ pub enum Field {
     Text(fn(&mut Debugger) -> &mut String),
     /// One that nothing reads.
     Idle(&'static crate::idle_settings::Idle),
+    Look(LookSetting),
     /// A script keeps it, under this number.
     Scripted(u32),
     /// One of some words, by its index.
@@ -77,6 +79,7 @@ impl Setting {
             }
             Field::Text(field) => field(debugger).clone(),
             Field::Idle(idle) => idle.value(debugger),
+            Field::Look(look) => look.value(),
             Field::Scripted(id) => {
                 let value =
                     debugger.start_extension().and_then(|it| it.setting_value(debugger, id));
@@ -102,6 +105,7 @@ impl Setting {
             }
             Field::Text(field) => *field(debugger) = text.into(),
             Field::Idle(idle) => idle.set(debugger, text)?,
+            Field::Look(look) => look.set(text)?,
             Field::Scripted(id) => {
                 debugger.start_extension()?.change_setting(debugger, id, text)?
             }
@@ -164,6 +168,8 @@ impl Table {
             Field::Choice { words, .. } => Complete::Words(words),
             Field::Text(_) | Field::Custom { .. } => Complete::File,
             Field::Idle(_) => Complete::Nothing,
+            Field::Look(it) if it.aspect == Aspect::Intensity => Complete::Words(look::INTENSITIES),
+            Field::Look(_) => Complete::Words(look::COLOURS),
             Field::Scripted(id) => Complete::Scripted(id),
         };
         let setting = Rc::new(Setting { shown, field });

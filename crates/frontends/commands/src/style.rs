@@ -49,14 +49,8 @@ impl Style {
     /// The parameters of the sequence that makes a terminal show it.
     pub fn rendition(self) -> &'static str {
         match self {
-            Self::Plain => "",
-            Self::Address => "34",
-            Self::File => "32",
-            Self::Function => "33",
-            Self::Variable => "36",
-            Self::Metadata => "2",
-            Self::Title => "1",
             Self::Heat(level) => HEAT[usize::from(level)],
+            _ => crate::look::rendition(self),
         }
     }
 
@@ -84,6 +78,22 @@ impl<T: fmt::Display> fmt::Display for Styled<T> {
         }
         f.write_char(Style::Plain.mark())
     }
+}
+
+/// The text with a terminal's sequences in place of its marks.
+pub fn coloured(text: &str) -> String {
+    let mut rendered = String::with_capacity(text.len());
+    let mut current = "";
+    for c in text.chars() {
+        match Style::of_mark(c).map(Style::rendition) {
+            None => rendered.push(c),
+            Some(wanted) if std::mem::replace(&mut current, wanted) != wanted => {
+                rendered += &format!("\x1b[{wanted}m");
+            }
+            Some(_) => {}
+        }
+    }
+    rendered
 }
 
 /// The text without its marks.

@@ -92,8 +92,9 @@ pub fn variables(
     with_arguments: bool,
     with_locals: bool,
 ) -> Field {
-    let context =
+    let mut context =
         debugger.evaluation(Selection { frame: filtered.level, ..debugger.session.selection() });
+    let wb_expr::PrintOptions { raw_values, raw_frame_arguments, .. } = context.options;
     let marked = with_arguments && with_locals;
     let mut all: Vec<(&(String, wb_expr::Result<Value>), bool)> = Vec::new();
     if with_arguments {
@@ -106,6 +107,7 @@ pub fn variables(
         return named("name", all.iter().map(|((name, _), _)| name));
     }
     list(all.into_iter().map(|((name, value), is_argument)| {
+        context.options.raw_values = if is_argument { raw_frame_arguments } else { raw_values };
         let ty = value.as_ref().ok().map(Value::ty);
         let is_simple = !ty.is_some_and(wb_session::variables::is_aggregate);
         let is_shown = values == Values::All || values == Values::Simple && is_simple;

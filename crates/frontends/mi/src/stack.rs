@@ -173,8 +173,11 @@ fn variable_list(
     if values == Values::None && !marked {
         return named("name", variables.iter().map(Variable::name));
     }
-    let context = debugger.evaluation(selection);
+    let mut context = debugger.evaluation(selection);
+    let wb_expr::PrintOptions { raw_values, raw_frame_arguments, .. } = context.options;
     list(variables.iter().enumerate().map(|(index, variable)| {
+        context.options.raw_values =
+            if variable.is_parameter() { raw_frame_arguments } else { raw_values };
         let name = variable.name();
         let ty = wb_expr::variable_type(variable, &context);
         let shown = values == Values::All || values == Values::Simple && !tree::is_aggregate(&ty);

@@ -30,11 +30,12 @@ pub struct Python {
 }
 
 pub fn start(debugger: &mut Debugger) -> Result<Rc<dyn Extension>> {
+    let options = debugger.extensions.start_options;
     let host = &mut Host::of(debugger);
-    runtime::start(host, crate::requests::all())?;
+    runtime::start(host, crate::requests::all(), options.ignores_environment)?;
     let (posted, writer) = UnixStream::pair()?;
     posted.set_nonblocking(true)?;
-    runtime::call::<()>(host, "begin", (writer.into_raw_fd(),))?;
+    runtime::call::<()>(host, "begin", (writer.into_raw_fd(), options.writes_no_bytecode))?;
     let python = Rc::new(Python { posted, news: Default::default() });
     host.engine().values.store.set_extension(Some(python.clone()));
     Ok(python)

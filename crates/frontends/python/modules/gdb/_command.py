@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _wavebreak
+import gdb
 from gdb import _value
 from gdb._constants import COMMAND_CLASSES, COMPLETERS, name_of
 from gdb._support import GdbError, check, documentation
@@ -90,11 +91,16 @@ def call_function(name: str, arguments: tuple[object, ...]) -> object:
 
 
 def execute(command: str, from_tty: bool = False, to_string: bool = False, styling: bool | None = None) -> str | None:
-    """Runs commands, one to a line. Captured text is never coloured."""
+    """Runs commands, one to a line. Captured text is coloured only if `styling` asks."""
     check(command, str, 1)
     check(from_tty, bool, 2)
     check(to_string, bool, 3)
-    return _wavebreak.execute(command, from_tty, to_string)
+    if styling is not None:
+        check(styling, bool, 4)
+    if styling is False and not to_string:
+        with gdb.with_parameter("style enabled", False):
+            return _wavebreak.execute(command, from_tty, False, False)
+    return _wavebreak.execute(command, from_tty, to_string, bool(styling))
 
 
 def string_to_argv(text: str) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _signal  # type: ignore[import]
+import sys
 
 import _wavebreak
 from gdb import _breakpoint, _command, _filters, _machine, _observer, _posted, _scripts, _unwinding, _visualise
@@ -16,7 +17,9 @@ if TYPE_CHECKING:
 _signal.signal(_signal.SIGINT, _scripts.on_interrupt)
 
 
-def _begin(doorbell: int) -> None:
+def _begin(doorbell: int, writes_no_bytecode: bool | None) -> None:
+    if writes_no_bytecode is not None:
+        sys.dont_write_bytecode = writes_no_bytecode
     _posted.begin(doorbell)
     _scripts.begin()
     _observer.begin()

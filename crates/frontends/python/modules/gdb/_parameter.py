@@ -199,6 +199,8 @@ def parameter(name: str) -> Any:
         raise RuntimeError(f"Could not find parameter `{name}'.")
     if form == "scripted":
         return Parameter.value.fget(_command.registered[text])  # type: ignore[attr-defined]
+    if form == "colour":
+        return Color(text)
     if form == "text" or own in _TEXTS:
         return text
     if text in ("on", "off"):

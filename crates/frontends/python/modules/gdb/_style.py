@@ -12,16 +12,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# The debugger's own, which no setting changes: each one's foreground and intensity.
-_BUILT_IN = {
-    "address": ("blue", "NORMAL"),
-    "filename": ("green", "NORMAL"),
-    "function": ("yellow", "NORMAL"),
-    "variable": ("cyan", "NORMAL"),
-    "line-number": ("none", "NORMAL"),
-    "metadata": ("none", "DIM"),
-    "title": ("none", "BOLD"),
-}
+# GDB's styles for what is never coloured here.
+_PLAIN = "command highlight line-number tui-active-border tui-border version".split()
+_PLAIN += [f"disassembler {it}" for it in "address comment immediate mnemonic register symbol".split()]
 _INTENSITY_CODES = (22, 1, 2)
 
 
@@ -33,7 +26,7 @@ def _intensity_word(intensity: int) -> str:
 
 
 def _has_setting(name: str) -> bool:
-    return _wavebreak.find_setting(name)[1] == "scripted"
+    return _wavebreak.find_setting(name)[1] in ("scripted", "colour", "text")
 
 
 class Style:
@@ -58,15 +51,15 @@ class Style:
 
     def _follow(self, name: str) -> None:
         self._name = name
-        if name in _BUILT_IN:
-            color, intensity = _BUILT_IN[name]
-            self._own = {"foreground": Color(color), "background": Color(), "intensity": intensity.lower()}
+        if name in _PLAIN:
+            self._own = {"foreground": Color(), "background": Color(), "intensity": "normal"}
             return
         missing = [part for part in ("foreground", "background") if not _has_setting(f"style {name} {part}")]
         if len(missing) == 2:
             raise RuntimeError(f"style '{name}' cannot be found.")
         if missing:
             raise RuntimeError(f"style '{name}' missing '{missing[0]}' component.")
+        self._name = _wavebreak.find_setting(f"style {name} foreground")[0][len("style ") : -len(" foreground")]
         self._own = {} if _has_setting(f"style {name} intensity") else {"intensity": "normal"}
 
     def _get(self, part: str) -> Any:

@@ -7,9 +7,10 @@ use crate::runtime;
 use std::rc::Rc;
 use wb_commands::console::Stream;
 use wb_commands::extension::{ErrorDetail, Tree};
+use wb_commands::look::Aspect;
 use wb_commands::settings::Field;
 use wb_commands::table::{Action, Class, Complete, Table};
-use wb_commands::{Debugger, Error, Result};
+use wb_commands::{Debugger, Error, Result, style};
 
 requests![
     execute,
@@ -53,6 +54,7 @@ fn execute(
     text: String,
     is_typed: bool,
     captures: bool,
+    is_styled: bool,
 ) -> Result<Option<String>> {
     let debugger = host.debugger()?;
     runtime::unlocked(|| {
@@ -60,7 +62,10 @@ fn execute(
             return run(debugger, &text, is_typed).map(|()| None);
         }
         let (output, result) = debugger.capture(|it| run(it, &text, is_typed));
-        result.map(|()| Some(wb_commands::style::plain(&output)))
+        let is_coloured = is_styled && debugger.output.console().has_colour();
+        result.map(|()| {
+            Some(if is_coloured { style::coloured(&output) } else { style::plain(&output) })
+        })
     })
 }
 
@@ -229,7 +234,8 @@ fn find_setting(host: &mut Host, name: String) -> Result<(String, &'static str, 
         Field::Limit(_) => "limit",
         Field::Text(_) => "text",
         Field::Choice { words, .. } if words.len() <= 3 && words.contains(&"on") => "flag",
-        Field::Choice { .. } => "text",
+        Field::Look(look) if look.aspect != Aspect::Intensity => "colour",
+        Field::Choice { .. } | Field::Look(_) => "text",
         Field::Idle(_) | Field::Custom { .. } => "other",
     };
     Ok((name, form, setting.value(debugger).into_datum()))

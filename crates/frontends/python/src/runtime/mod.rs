@@ -76,17 +76,23 @@ fn lending<T>(host: &mut Host, work: impl FnOnce() -> T) -> T {
     result
 }
 
-pub fn start(host: &mut Host, requests: Vec<Request>) -> Result {
-    let entry = ENTRY.with(|entry| entry.get_or_init(|| start_once(host, requests)).clone());
+pub fn start(host: &mut Host, requests: Vec<Request>, ignores_environment: bool) -> Result {
+    let entry = ENTRY.with(|entry| {
+        entry.get_or_init(|| start_once(host, requests, ignores_environment)).clone()
+    });
     entry.map(drop)
 }
 
-fn start_once(host: &mut Host, requests: Vec<Request>) -> Result<&'static Object> {
+fn start_once(
+    host: &mut Host,
+    requests: Vec<Request>,
+    ignores_environment: bool,
+) -> Result<&'static Object> {
     let found = library::library().map_err(Error::new)?;
     let requests = REQUESTS.with(|all| *all.get_or_init(|| requests.leak()));
     interrupts::install()?;
     interrupts::keeping_handlers(|| {
-        initialise(found)
+        initialise(found, ignores_environment)
             .map_err(|why| error!("Python {} did not start: {why}.", found.version))?;
         let entry = lending(host, || import_modules(requests));
         // SAFETY: starting has left this thread with the lock.
@@ -102,10 +108,15 @@ fn start_once(host: &mut Host, requests: Vec<Request>) -> Result<&'static Object
 }
 
 /// Unlike `Py_Initialize`, these calls survive a broken installation.
-fn initialise(found: &library::Found) -> std::result::Result<(), String> {
+fn initialise(
+    found: &library::Found,
+    ignores_environment: bool,
+) -> std::result::Result<(), String> {
     /// The place of `coerce_c_locale` in `PyPreConfig`. With it on, programs would be given another
     /// locale.
     const COERCE_LOCALE: usize = 5;
+    /// The places of `use_environment` in `PyPreConfig` and in `PyConfig`, counted in `int`s.
+    const USE_ENVIRONMENT: (usize, usize) = (3, 2);
     let check = |status: Status| match status.kind {
         0 => Ok(()),
         _ if status.message.is_null() => Err(format!("it ended with status {}", status.exit_code)),
@@ -119,12 +130,15 @@ fn initialise(found: &library::Found) -> std::result::Result<(), String> {
     unsafe {
         (api.PyPreConfig_InitPythonConfig)(early.as_mut_ptr());
         early[COERCE_LOCALE] = 0;
+        early[USE_ENVIRONMENT.0] = (!ignores_environment).into();
         check((api.Py_PreInitialize)(early.as_ptr()))?;
         let program = found.program().map(|path| CString::new(path.into_os_string().into_vec()));
         if let Some(Ok(program)) = program {
             (api.Py_SetProgramName)((api.Py_DecodeLocale)(program.as_ptr(), std::ptr::null_mut()));
         }
         (api.PyConfig_InitPythonConfig)(configuration.as_mut_ptr());
+        *configuration.as_mut_ptr().cast::<c_int>().add(USE_ENVIRONMENT.1) =
+            early[USE_ENVIRONMENT.0];
         check((api.Py_InitializeFromConfig)(configuration.as_ptr()))
     }
 }
