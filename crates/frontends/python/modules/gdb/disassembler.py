@@ -225,4 +225,4 @@ def _disassemble(place: Place, address: int, architecture: str, decoder: object)
         request.is_open = False
     if result is not None and not isinstance(result, DisassemblerResult):
         raise TypeError(f"Result from Disassembler must be gdb.DisassemblerResult, not {type_name(result)}.")
-    return result and (result.length, result.string)
+    return None if result is None else (result.length, result.string)
