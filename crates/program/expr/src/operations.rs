@@ -79,6 +79,21 @@ pub fn whole_register(name: &str, cx: &dyn Context) -> Option<wb_target::Registe
     part.is_none().then_some(register)
 }
 
+/// `None` if the argument is a type.
+pub fn template_value(
+    argument: &wb_symbols::TemplateArgument,
+    cx: &dyn Context,
+) -> Option<Result<Value>> {
+    let ty = argument.ty.clone();
+    Some(match (argument.value.clone()?, argument.address(cx.program())) {
+        (_, Some(variable)) => crate::variable_value(&variable, cx),
+        (bytes, None) if bytes.is_empty() => {
+            Ok(Value::absent(ty, wb_symbols::Absence::OptimizedOut))
+        }
+        (bytes, None) => Ok(Value::from_bytes(ty, bytes)),
+    })
+}
+
 pub fn function(function: &wb_symbols::Function) -> Value {
     crate::evaluate::overload::function_value(function)
 }

@@ -505,6 +505,9 @@ impl LexicalScope {
                     }
                     DW_TAG_variable | DW_TAG_formal_parameter => (Kind::Variable, die),
                     DW_TAG_typedef | DW_TAG_template_type_parameter => (Kind::Typedef, die),
+                    DW_TAG_template_value_parameter if die.has(DW_AT_location) => {
+                        (Kind::Variable, die)
+                    }
                     DW_TAG_template_value_parameter => (Kind::Enumerator, die),
                     other if is_class_tag(other) || other == DW_TAG_enumeration_type => {
                         (Kind::Tag, die)

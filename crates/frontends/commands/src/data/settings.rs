@@ -390,8 +390,12 @@ fn set_language(debugger: &mut Debugger, index: usize) -> Result {
         "opencl" => Some(Language::OpenCl),
         _ => Some(Language::C),
     };
-    if matches!(LANGUAGES[index], "ada" | "d" | "go" | "pascal" | "modula-2" | "rust") {
-        warning!(debugger, "Expressions are still read and shown as in C.");
+    match LANGUAGES[index] {
+        "ada" | "d" | "go" | "pascal" | "modula-2" => {
+            warning!(debugger, "Expressions are still read and shown as in C.")
+        }
+        "rust" => warning!(debugger, "Expressions are still read as in C++."),
+        _ => {}
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use crate::datum::Datum;
 use crate::host::{Held, Host};
 use std::rc::Rc;
 use wb_commands::Result;
-use wb_expr::{Context, Expression, Overlay, Value, operations};
+use wb_expr::{Context, Expression, Overlay, operations};
 use wb_symbols::{Block, Domain, Entity, Length, Named, Qualifiers, RecordKeyword, Type, TypeKind};
 
 requests![
@@ -189,8 +189,8 @@ type TemplateArguments = Vec<(Rc<Type>, Option<Rc<Held>>)>;
 fn template_arguments(host: &mut Host, ty: Rc<Type>) -> Result<TemplateArguments> {
     ty.complete_from(host.program()?);
     let described = ty.bare().template_arguments().into_iter().map(|argument| {
-        let value =
-            argument.value.map(|bytes| host.hold(Value::from_bytes(argument.ty.clone(), bytes)));
+        let value = operations::template_value(&argument, &host.evaluation(host.selection()));
+        let value = value.map(|value| host.hold(value?));
         argument.ty.complete_from(host.program()?);
         Ok((Rc::new(argument.ty), value.transpose()?))
     });

@@ -161,7 +161,11 @@ pub(crate) fn has_member(class: &Type, name: &str) -> bool {
 }
 
 /// A type, enumerator or template argument that is named inside a class or enum.
-pub(crate) fn nested_entity(outer: &Type, name: &str) -> Option<Entity> {
+pub(crate) fn nested_entity(
+    outer: &Type,
+    name: &str,
+    program: &wb_symbols::Program,
+) -> Option<Entity> {
     let enumerator = |ty: &Type, scoped_too: bool| match ty.bare_kind() {
         TypeKind::Enum(enumeration) if scoped_too || !enumeration.scoped => {
             let (_, value) = enumeration.enumerators.iter().find(|(own, _)| own == name)?;
@@ -173,20 +177,18 @@ pub(crate) fn nested_entity(outer: &Type, name: &str) -> Option<Entity> {
         let nested =
             class.nested_types(|own| own == name).pop().map(|nested| Entity::Type(nested.ty));
         let argument = || {
-            class.template_arguments().into_iter().find(|argument| {
-                argument.name == name
-                    && argument.value.as_ref().is_none_or(|bytes| !bytes.is_empty())
-            })
+            let found = class.template_arguments().into_iter().find(|it| it.name == name)?;
+            match (found.address(program), found.value) {
+                (Some(variable), _) => Some(Entity::Variable(variable)),
+                (None, None) => Some(Entity::Type(found.ty)),
+                (None, Some(bytes)) => {
+                    (!bytes.is_empty()).then_some(Entity::Constant(found.ty, bytes))
+                }
+            }
         };
-        nested.or_else(|| class.nested_enums().iter().find_map(|ty| enumerator(ty, false))).or_else(
-            || {
-                argument().map(|found| {
-                    found.value.map_or(Entity::Type(found.ty.clone()), |bytes| {
-                        Entity::Constant(found.ty, bytes)
-                    })
-                })
-            },
-        )
+        nested
+            .or_else(|| class.nested_enums().iter().find_map(|ty| enumerator(ty, false)))
+            .or_else(argument)
     };
     enumerator(outer, true)
         .or_else(|| own(&subobjects(outer, &|class| own(class).is_some()).first()?.ty))

@@ -314,7 +314,7 @@ impl<'t> Parser<'t, '_> {
 
     fn in_type(&self, ty: &Type, name: &str, domain: Domain) -> Option<Meaning> {
         ty.complete_from(self.cx.program());
-        if let Some(entity) = members::nested_entity(ty, name)
+        if let Some(entity) = members::nested_entity(ty, name, self.cx.program())
             .filter(|found| domain == Domain::Ordinary || matches!(found, Entity::Type(_)))
         {
             return Some(Meaning::Entity(entity));

@@ -7,7 +7,7 @@ use wb_symbols::{Access, Enumeration, Field, Method, RecordKeyword, Spelling, Ty
 use crate::builtin::Classify;
 use crate::evaluate::members::{class_name, constructor_name};
 use crate::language::rules;
-use crate::{Context, PrintOptions, Value, format_plain};
+use crate::{Context, PrintOptions, format_plain};
 
 /// Members of members are spelled out no deeper than this.
 const MAX_DEPTH: usize = 32;
@@ -254,10 +254,8 @@ impl Describer<'_> {
                 .unwrap_or_default()
         );
         let argument = |argument: &wb_symbols::TemplateArgument| {
-            let value = argument
-                .value
-                .clone()
-                .map(|bytes| format_plain(&Value::from_bytes(argument.ty.clone(), bytes), self.cx));
+            let value = crate::operations::template_value(argument, self.cx)
+                .map(|value| format_plain(&value?, self.cx));
             format!(
                 "{} = {}",
                 argument.name,

@@ -141,8 +141,19 @@ pub struct NestedType {
 pub struct TemplateArgument {
     pub name: String,
     pub ty: Type,
-    /// Set when the argument is a constant of type `ty`, not `ty` itself.
+    /// Set when the argument is a constant of type `ty`, not `ty` itself. It is empty for an
+    /// address, which is [`Self::address`], and for one that the compiler has left out.
     pub value: Option<Vec<u8>>,
+    located: Option<Die>,
+}
+
+impl TemplateArgument {
+    /// A pointer or a reference depends on where its file is loaded, as a variable does.
+    pub fn address(&self, program: &crate::Program) -> Option<crate::Variable> {
+        let die = self.located.clone()?;
+        let module = program.modules().iter().find(|module| module.describes(&die))?;
+        Some(crate::Variable::new(module, die))
+    }
 }
 
 impl Record {
@@ -292,6 +303,7 @@ fn read_template_arguments(parent: &Die, arguments: &mut Vec<TemplateArgument>) 
                     name: die.name().unwrap_or_default(),
                     ty,
                     value,
+                    located: die.has(DW_AT_location).then_some(die),
                 });
             }
             _ => {}
