@@ -240,7 +240,8 @@ impl Module {
     /// Whether loading the module maps this address.
     pub fn contains(&self, address: u64) -> bool {
         if self.arch_keeps_addresses_in_sections() {
-            return self.section_at(address).is_some_and(|section| section.executable);
+            let has_placed_data = self.elf.kind == elf::ET_REL && !self.arch.is_gpu();
+            return self.section_at(address).is_some_and(|it| it.executable || has_placed_data);
         }
         self.segments()
             .iter()

@@ -12,7 +12,10 @@ use crate::{Function, LoadedModule, Location, Result};
 pub(crate) struct X86;
 
 impl Processor for X86 {
-    fn prepare(&self, _: &mut Elf) -> Arch {
+    fn prepare(&self, file: &mut Elf) -> Arch {
+        if file.kind == object::elf::ET_REL {
+            crate::elf::object_file::link(file);
+        }
         Arch::X86_64
     }
 

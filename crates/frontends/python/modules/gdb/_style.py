@@ -106,7 +106,7 @@ class Style:
 
     def escape_sequence(self) -> str:
         """Empty where output is not coloured. It also ends italics, underlining and reversal."""
-        if not _wavebreak.has_colour():
+        if not _wavebreak.has_colour() or self._name in _PLAIN:
             return ""
         colors = f"{self.foreground._code(True)};{self.background._code(False)}"
         return f"\033[{colors};{_INTENSITY_CODES[self.intensity]};23;24;27m"

@@ -3,6 +3,7 @@
 pub(crate) mod bundle;
 pub(crate) mod debug_file;
 pub(crate) mod debuginfod;
+pub(crate) mod object_file;
 mod offload;
 pub(crate) mod probes;
 pub(crate) mod symbols;
