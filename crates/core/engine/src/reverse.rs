@@ -299,6 +299,9 @@ impl Engine {
             hits.unentered_calls = Some(self.thread(key)?.unentered_calls);
             return Ok(finish(key, destination.cause, hits));
         }
+        if let Some(standing) = self.go_back_to_standing_hit(travel, hits)? {
+            return Ok(standing);
+        }
         let mut seek = travel.seek.clone();
         self.prepare_single_step_back(key, &mut seek)?;
         let arrival = self.recorder(id)?.travel(&seek)?;
@@ -342,6 +345,52 @@ impl Engine {
             Arrival::Present { moved } => return self.arrive_in_present(travel, moved, hits),
         }
         Ok(key)
+    }
+
+    /// Waves that stop together are reported in turn, and none has moved meanwhile. So the history
+    /// lacks the earlier of those hits, which are gone back through first.
+    fn go_back_to_standing_hit(
+        &mut self,
+        travel: &Travel,
+        hits: &mut Hits,
+    ) -> Result<Option<ThreadKey>> {
+        let Seek { wave, route, alone, direct, .. } = &travel.seek;
+        let id = travel.key.inferior;
+        let is_leaving =
+            matches!(route, Route::Back { .. }) && !alone && !direct && travel.seek.step_over;
+        if !is_leaving || self.recorder(id)?.recording(*wave)?.is_none_or(|it| it.ahead > 0) {
+            return Ok(None);
+        }
+        let standing = |key: ThreadKey| {
+            let thread = self.thread(key).ok()?;
+            let (pc, active_lanes) = thread.wave.as_ref()?.position?;
+            let stop = Stop { thread: thread.id, pc, active_lanes, reason: StopReason::Breakpoint };
+            (thread.seen_pc == Some(pc)).then_some((key, stop))
+        };
+        let own = standing(travel.key);
+        let others: Vec<_> = self
+            .keys_of(id)
+            .into_iter()
+            .rev()
+            .filter(|&key| key != travel.key)
+            .filter_map(standing)
+            .collect();
+        for (key, stop) in others {
+            self.examine_in_history(key, stop, hits)?;
+            if !hits.stop {
+                continue;
+            }
+            // The hit that is left behind lies ahead again.
+            let present = self.gpu_mut(id).and_then(|gpu| gpu.present.as_mut());
+            if let (Some(present), Some((_, stop))) = (present, own)
+                && let Some(parked) = present.waves.get_mut(&stop.thread)
+            {
+                parked.seen_pc = None;
+                parked.pending = Some(Pending::Stop(stop));
+            }
+            return Ok(Some(key));
+        }
+        Ok(None)
     }
 
     /// A watchpoint on a register is looked at after each of its wave's instructions.
