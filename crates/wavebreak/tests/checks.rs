@@ -35,8 +35,8 @@ fn planted(program: &str, optimisation: &str) -> Vec<(String, Vec<u64>)> {
     for (line, number) in source.lines().zip(1u64..) {
         let Some((_, marker)) = line.split_once(" // @") else { continue };
         let name = match marker.split_once(' ') {
-            Some((_, "at-O0")) if optimisation != "-O0" => continue,
-            None | Some((_, "at-O0")) => number.to_string(),
+            Some((_, only @ ("at-O0" | "at-O2"))) if !only.ends_with(optimisation) => continue,
+            None | Some((_, "at-O0" | "at-O2")) => number.to_string(),
             Some((_, name)) => name.into(),
         };
         let kind = marker.split(' ').next().unwrap();
@@ -94,7 +94,9 @@ fn related(fault: &Value) -> Vec<&str> {
 
 #[test]
 fn within_a_launch() {
-    let faults = finds_the_bugs_and_no_others("bugs", &[], 39);
+    let faults = finds_the_bugs_and_no_others("bugs", &[], 42);
+    let peek = "races with a load by block (0,0,0), thread (13,0,0)";
+    assert!(faults.iter().any(|it| it["message"].as_str().unwrap().contains(peek)), "{faults:#?}");
     let freed = first(&faults, "use-after-free");
     assert_eq!(related(freed), ["the block was allocated", "the block was freed"]);
     assert_eq!(freed["launch"][0]["function"], "run<true>");

@@ -149,6 +149,20 @@ KERNEL flag_without_fence(int *data, int *flag, int *out) {
         *out = *data; // @race flag
     }
 }
+KERNEL total_read_after_own_addition(int *totals, int *out) {
+    atomicAdd(totals + T, 1);
+    __syncthreads();
+    if (blockIdx.x == 3) out[T] = totals[BUG ? T : N + T]; // @race at-O2
+}
+KERNEL bins_set_in_the_same_launch(int *bins, int *tickets, int *out) {
+    if (I == 0) bins[BUG ? 0 : 1] = 5; // @race preset
+    out[I] = atomicAdd(tickets, 1);
+    if (I == N - 1) atomicAdd(bins, 1); // @race preset
+}
+KERNEL one_thread_peeks(int *__restrict__ bins, int *__restrict__ out) {
+    if (I == 13) *out = bins[BUG ? 0 : 1]; // @race peek
+    if (I == N - 1) atomicAdd(bins, 1); // @race peek
+}
 KERNEL bytes_collide(char *out) {
     if (T == 0) out[BUG ? blockIdx.x / 2 : blockIdx.x] = blockIdx.x + 1; // @race
 }
@@ -335,6 +349,9 @@ template <bool BUG> int run() {
     barrier_is_not_grid_wide<BUG><<<4, 64>>>(zeros(N), fresh(N));
     bins_read_too_early<BUG><<<1, N>>>(fresh(4));
     flag_without_fence<BUG><<<2, 1>>>(zeros(1), zeros(1), fresh(1));
+    total_read_after_own_addition<BUG><<<4, N>>>(zeros(2 * N), fresh(N));
+    bins_set_in_the_same_launch<BUG><<<4, 64>>>(zeros(2), zeros(1), fresh(N));
+    one_thread_peeks<BUG><<<4, 64>>>(zeros(2), fresh(1));
     bytes_collide<BUG><<<4, 64>>>(fresh<char>(4));
 
     accumulate_into_fresh<BUG><<<1, N>>>(fresh(N));

@@ -27,6 +27,12 @@ pub fn stamp(op: &Op, context: &Context<'_>, checking: &Checking<'_>, time: u64)
     }
 }
 
+/// The lane that a scalar access is ascribed to.
+#[inline(always)]
+pub fn scalar_lane(registers: &Registers) -> usize {
+    lanes_of(registers.exec()).next().unwrap_or(0)
+}
+
 /// The registers that a store or an atomic operation writes from, or that a load fills.
 pub fn data_registers(op: &Op) -> impl Iterator<Item = OperandWord> + use<> {
     let access = access_of(op);
@@ -126,7 +132,7 @@ impl Checking<'_> {
                     self.forget_results(op, lanes);
                     return true;
                 }
-                Footprint::of_scalar(address, access.bytes.into())
+                Footprint::of_scalar(address, access.bytes.into(), scalar_lane(registers))
             }
             Space::Buffer(_) => Footprint::of_stack_buffer(registers, op, context.lanes),
             _ => Footprint::measure(registers, op),

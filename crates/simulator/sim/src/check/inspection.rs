@@ -7,7 +7,7 @@ use wb_target::{
     AccessKind, Address, AddressSpace, Bounds, BoundsOf, Finding, FindingKind, PlaceRole, Usage,
 };
 
-use super::accesses::{data_registers, is_on_stack, stamp};
+use super::accesses::{data_registers, is_on_stack, scalar_lane, stamp};
 use super::block::Block;
 use super::pages::PAGE_BYTES;
 use super::races::{Cell, Observer, Stamp, flag};
@@ -111,7 +111,7 @@ impl Inspection<'_, '_> {
         (bytes, stored): (u8, u8),
     ) -> Verdict {
         let stamp = &mut self.observer.stamp;
-        stamp.lane = lane as u8;
+        stamp.lane = if self.access.is_scalar { scalar_lane(self.registers) } else { lane } as u8;
         stamp.flags = stamp.flags & !flag::BYTES | bytes;
         let mut stamp = *stamp;
         let previous = cell.write;

@@ -36,6 +36,18 @@ impl Stamp {
     pub fn time(&self) -> u64 {
         self.moment >> 16
     }
+
+    fn is_atomic(&self) -> bool {
+        self.flags & flag::ATOMIC != 0
+    }
+
+    fn group(&self) -> u32 {
+        self.wave >> 5
+    }
+
+    fn dispatch(&self) -> u16 {
+        self.moment as u16
+    }
 }
 
 /// How far a wave has caught up with what others did.
@@ -90,7 +102,7 @@ impl Observer {
         if both & flag::BYTES == 0
             || both & flag::ATOMIC != 0
             || earlier.wave == self.stamp.wave
-            || earlier.moment as u16 != self.stamp.moment as u16
+            || earlier.dispatch() != self.stamp.dispatch()
         {
             return false;
         }
@@ -101,24 +113,17 @@ impl Observer {
         }
         // An atomic store is a plain one to the hardware. After a fence, take it for the release
         // that it usually is.
-        let releases = |store: &Stamp, atomic: &Stamp| {
-            store.flags & flag::FENCED != 0 && atomic.flags & flag::ATOMIC != 0
-        };
+        let releases =
+            |store: &Stamp, atomic: &Stamp| store.flags & flag::FENCED != 0 && atomic.is_atomic();
         if is_write
             && self.writes
             && (releases(earlier, &self.stamp) || releases(&self.stamp, earlier))
         {
             return false;
         }
-        let horizon = match earlier.wave >> 5 == self.stamp.wave >> 5 {
+        let horizon = match earlier.group() == self.stamp.group() {
             true => self.clock.seen.max(self.barrier_time),
-            false
-                if is_write
-                    && earlier.flags & flag::ATOMIC == 0
-                    && self.stamp.flags & flag::ATOMIC == 0 =>
-            {
-                self.clock.visible
-            }
+            false if is_write && !earlier.is_atomic() => self.clock.visible,
             false => self.clock.seen,
         };
         earlier.time() > horizon && (earlier.flags | self.stamp.flags) & flag::HARMLESS == 0
@@ -130,6 +135,9 @@ pub struct Cell {
     pub write: Stamp,
     /// While `write` is atomic: the plain store before it, which later atomics may still race with.
     store: Stamp,
+    /// And an atomic operation before it by another wave, if possible of another group, which a later
+    /// plain access may still race with.
+    update: Stamp,
     /// The latest read, and the latest by another wave.
     reads: [Stamp; 2],
     /// Which bytes hold something that was written, once `is_known`.
@@ -156,8 +164,15 @@ impl Cell {
 
     #[inline(always)]
     pub fn note_write(&mut self, stamp: Stamp) {
-        if self.write.flags & flag::ATOMIC == 0 {
+        let has_foreign_update = self.update.is_atomic()
+            && self.update.dispatch() == stamp.dispatch()
+            && self.update.group() != stamp.group();
+        if !self.write.is_atomic() {
             self.store = self.write;
+        } else if self.write.group() != stamp.group()
+            || self.write.wave != stamp.wave && !has_foreign_update
+        {
+            self.update = self.write;
         }
         self.write = stamp;
     }
@@ -166,7 +181,16 @@ impl Cell {
     #[inline(always)]
     pub fn read(&mut self, observer: &Observer) -> Option<Stamp> {
         self.note_read(observer.stamp);
-        observer.conflicts(&self.write, true).then_some(self.write)
+        self.racing_write(observer)
+    }
+
+    #[inline(always)]
+    fn racing_write(&self, observer: &Observer) -> Option<Stamp> {
+        if observer.conflicts(&self.write, true) {
+            return Some(self.write);
+        }
+        let hidden = if observer.stamp.is_atomic() { &self.store } else { &self.update };
+        (self.write.is_atomic() && observer.conflicts(hidden, true)).then_some(*hidden)
     }
 
     /// The observer's own load of these bytes, if it has made one since the last barrier.
@@ -181,12 +205,8 @@ impl Cell {
     /// The access that a write would race with, and whether that was a write too.
     #[inline(always)]
     pub fn rival_of_write(&self, observer: &Observer) -> Option<(Stamp, bool)> {
-        if observer.conflicts(&self.write, true) {
-            return Some((self.write, true));
-        }
-        let are_both_atomic = self.write.flags & observer.stamp.flags & flag::ATOMIC != 0;
-        if are_both_atomic && observer.conflicts(&self.store, true) {
-            return Some((self.store, true));
+        if let Some(write) = self.racing_write(observer) {
+            return Some((write, true));
         }
         self.reads.iter().find(|read| observer.conflicts(read, false)).map(|&read| (read, false))
     }

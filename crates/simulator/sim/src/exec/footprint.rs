@@ -101,14 +101,14 @@ impl Footprint {
 
     /// One access of global memory for the whole wave.
     #[inline(always)]
-    pub fn of_scalar(base: u64, bytes: u32) -> Option<Footprint> {
+    pub fn of_scalar(base: u64, bytes: u32, lane: usize) -> Option<Footprint> {
         let space = AddressSpace::Global;
         (base < 1 << 47).then_some(Footprint {
             space,
             base,
             offsets: [0; 64],
             highest_offset: 0,
-            lanes: 1,
+            lanes: 1 << lane,
             bytes,
             is_dense: true,
         })
