@@ -34,9 +34,6 @@ struct Evaluator<'a, 'c> {
 /// Whether any trigger admits the wave.
 #[inline(never)]
 pub fn admits(triggers: &[Trigger], registers: &Registers, context: &Context<'_>, pc: u64) -> bool {
-    if is_ruled_out(triggers, context) {
-        return false;
-    }
     let exec = registers.active_lanes(context.lanes);
     let may_hold = |condition: &Condition| {
         let mut evaluator = Evaluator {
@@ -59,77 +56,6 @@ pub fn admits(triggers: &[Trigger], registers: &Registers, context: &Context<'_>
                 trigger.condition.as_ref().is_none_or(may_hold)
             }
         })
-}
-
-/// Whether the wave's place in the grid shows that no trigger admits it, whatever its lanes hold.
-pub fn is_ruled_out(triggers: &[Trigger], context: &Context<'_>) -> bool {
-    is_ruled_out_along(triggers, context, 0)
-}
-
-/// The same, also for so many `further` groups along x.
-pub fn is_ruled_out_along(triggers: &[Trigger], context: &Context<'_>, further: u32) -> bool {
-    triggers.iter().all(|trigger| {
-        let is_false = |condition| range_of(condition, context, further) == Some([0; 2]);
-        trigger.thread.is_some_and(|thread| thread != context.wave.0)
-            || !trigger.without_lanes && trigger.condition.as_ref().is_some_and(is_false)
-    })
-}
-
-/// The least and the most that a condition can be in those groups, if that is plain to see.
-/// Both are below 2^31, where signs and widths make no difference.
-fn range_of(condition: &Condition, context: &Context<'_>, further: u32) -> Option<[u64; 2]> {
-    let of_part = |part| range_of(part, context, further);
-    let exactly = |value: u64| [value; 2];
-    let size = &context.dispatch.launch().group_size;
-    let range = match condition {
-        Condition::Constant(value) => exactly(*value),
-        Condition::WaveSize => exactly(context.lanes as u64),
-        Condition::Lane => [0, 63],
-        Condition::Builtin(builtin, axis @ 0..3) => {
-            let of = |vector: &[u32; 3]| u64::from(vector[usize::from(*axis)]);
-            match builtin {
-                Builtin::ThreadIndex => [0, of(size) - 1],
-                Builtin::BlockIndex if *axis == 0 => {
-                    [of(&context.position), of(&context.position) + u64::from(further)]
-                }
-                Builtin::BlockIndex => exactly(of(&context.position)),
-                Builtin::BlockSize => exactly(of(size)),
-                Builtin::GridSize => exactly(of(&context.dispatch.groups())),
-            }
-        }
-        Condition::Unary(op, operand) => match (op, of_part(operand)?) {
-            (UnaryOp::ZeroExtend(32..) | UnaryOp::SignExtend(32..), range) => range,
-            (_, [least, most]) if least == most => exactly(op.apply(least)),
-            _ => return None,
-        },
-        Condition::Binary(op, a, b) => range_of_binary(*op, of_part(a)?, of_part(b)?)?,
-        Condition::Select { test, then, otherwise } => match of_part(test)? {
-            [0, 0] => of_part(otherwise)?,
-            [least, _] if least > 0 => of_part(then)?,
-            _ => {
-                let [a, b] = [of_part(then)?, of_part(otherwise)?];
-                [a[0].min(b[0]), a[1].max(b[1])]
-            }
-        },
-        _ => return None,
-    };
-    (range[1] < 1 << 31).then_some(range)
-}
-
-fn range_of_binary(op: BinaryOp, a: [u64; 2], b: [u64; 2]) -> Option<[u64; 2]> {
-    use BinaryOp::*;
-    let are_apart = a[1] < b[0] || b[1] < a[0];
-    Some(match op {
-        _ if a[0] == a[1] && b[0] == b[1] => [op.apply(a[0], b[0])?; 2],
-        Add | Multiply => [op.apply(a[0], b[0])?, op.apply(a[1], b[1])?],
-        SignedLess | SignedLessOrEqual | UnsignedLess | UnsignedLessOrEqual => {
-            [op.apply(a[1], b[0])?, op.apply(a[0], b[1])?]
-        }
-        Equal => [0, u64::from(!are_apart)],
-        NotEqual => [u64::from(are_apart), 1],
-        And => [0, a[1].min(b[1])],
-        _ => return None,
-    })
 }
 
 /// Expands to a match in which each arm knows its operator, so that its loop compiles to SIMD.

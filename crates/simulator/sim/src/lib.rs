@@ -28,6 +28,7 @@ mod registers;
 mod scratch;
 mod semantics;
 mod shuffle;
+mod site;
 mod snapshot;
 mod wave;
 

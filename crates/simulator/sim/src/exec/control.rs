@@ -91,8 +91,8 @@ handlers! {
     }
 
     pub fn breakpoint(registers, op, context) {
-        let Detail::Triggers(triggers) = &op.detail else { unreachable!("a breakpoint is made with its triggers") };
-        if !condition::admits(triggers, registers, context, op.pc) {
+        let Detail::Site(site) = &op.detail else { unreachable!("a breakpoint is made with its triggers") };
+        if site.is_ruled_out(context) || !condition::admits(&site.triggers, registers, context, op.pc) {
             return op.proceed(registers, context);
         }
         context.event = Some(Box::new(Event::Breakpoint));

@@ -28,7 +28,7 @@ use std::mem::offset_of;
 use std::ops::Deref;
 use std::ptr::NonNull;
 
-use wb_target::{ThreadId, Trigger};
+use wb_target::ThreadId;
 
 use crate::check::Checking;
 use crate::debug::Watching;
@@ -163,7 +163,7 @@ pub enum Detail {
     Transposition(Box<repack::Transposition>),
     Image(Box<image::Request>),
     Fault(Box<Fault>),
-    Triggers(Vec<Trigger>),
+    Site(Box<crate::site::Site>),
 }
 
 /// What the translator needs to know of an operation.

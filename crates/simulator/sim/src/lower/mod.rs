@@ -24,6 +24,7 @@ use wb_target::{Address, Problem};
 use crate::check::{PendingLoads, stop_if_found};
 use crate::exec::simd::Level;
 use crate::exec::{Block, Detail, Op, Role, control};
+use crate::site::Site;
 use crate::{Fault, FaultKind, MemoryMap, Observers};
 use builder::Builder;
 
@@ -215,7 +216,7 @@ pub fn block(
             && let Some(triggers) = observers.breakpoints.get(&pc)
         {
             let op = Op::new(control::breakpoint).with_role(Role::Breakpoint);
-            ops.push(op.with_detail(Detail::Triggers(triggers.clone())));
+            ops.push(op.with_detail(Detail::Site(Box::new(Site::new(triggers.clone())))));
         }
         let mut look_ahead = None;
         let lowered = fetched.and_then(|instruction| {

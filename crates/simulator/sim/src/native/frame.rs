@@ -7,13 +7,13 @@ use std::cell::Cell;
 use std::mem::offset_of;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use wb_target::{AddressSpace, Trigger};
+use wb_target::AddressSpace;
 
 use super::assembler::{Address, Base};
 use super::graph::Place;
-use crate::condition;
 use crate::exec::{Block, Context, OperandWord, Reason, transfer};
 use crate::registers::{Registers, Row, row};
+use crate::site::Site;
 
 /// No trace grows once it has this many nodes. Each may need a few homes.
 pub const MAX_NODES: usize = 4096;
@@ -81,34 +81,7 @@ pub enum Callee {
     /// It fails if a watchpoint has been set off.
     Watchpoints,
     /// It fails if a breakpoint, whose conditions read no register or memory, may admit the wave.
-    Breakpoint(Vec<Trigger>, Cell<Stretch>),
-}
-
-/// The neighbouring groups that a breakpoint was last ruled out for.
-#[derive(Clone, Copy, Default)]
-pub struct Stretch {
-    /// Their y and z, their size and that of their grid.
-    shared: [u32; 8],
-    first: u32,
-    count: u32,
-}
-
-/// Whether a breakpoint cannot admit the wave.
-fn passes(triggers: &[Trigger], known: &Cell<Stretch>, context: &Context<'_>) -> bool {
-    const COUNTS: [u32; 2] = [64, 1];
-    let [first, y, z] = context.position;
-    let [width, height, depth] = context.dispatch.launch().group_size;
-    let [across, down, deep] = context.dispatch.groups();
-    let shared = [y, z, width, height, depth, across, down, deep];
-    if known.get().shared == shared && first.wrapping_sub(known.get().first) < known.get().count {
-        return true;
-    }
-    let is_ruled_out = |count: &u32| condition::is_ruled_out_along(triggers, context, count - 1);
-    let Some(count) = COUNTS.into_iter().find(is_ruled_out) else { return false };
-    if triggers.iter().all(|trigger| trigger.thread.is_none()) {
-        known.set(Stretch { shared, first, count });
-    }
-    true
+    Breakpoint(Box<Site>),
 }
 
 /// Gives 1 if the trace may go on. Otherwise nothing has happened, and the interpreter will find
@@ -128,7 +101,7 @@ pub extern "C" fn call(frame: &mut Registers, context: &mut Context<'_>, callee:
             true
         }
         Callee::Watchpoints => !context.watching.has_hits(),
-        Callee::Breakpoint(triggers, known) => passes(triggers, known, context),
+        Callee::Breakpoint(site) => site.is_ruled_out(context),
     }));
     goes_on.unwrap_or(false).into()
 }

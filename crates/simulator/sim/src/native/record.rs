@@ -4,7 +4,6 @@ use wb_target::AddressSpace;
 
 use super::graph::Place;
 use super::shapes::Sample;
-use crate::condition;
 use crate::exec::access::{self, Space, access_of};
 use crate::exec::{Block, Context, Cursor, Detail, Op, OperandWord, Reason, Role};
 use crate::registers::{Registers, Row, lanes_of, row, slot};
@@ -225,8 +224,8 @@ fn step(at: Position, registers: &mut Registers, context: &mut Context<'_>) -> O
             return goes_on.then_some(Seen::Nothing);
         }
         (Role::StopIfWatched, _) => return (!context.watching.has_hits()).then_some(Seen::Nothing),
-        (Role::Breakpoint, Detail::Triggers(triggers)) => {
-            return condition::is_ruled_out(triggers, context).then_some(Seen::Nothing);
+        (Role::Breakpoint, Detail::Site(site)) => {
+            return site.is_ruled_out(context).then_some(Seen::Nothing);
         }
         (Role::Access, _) => see_access(registers, &op, context),
         _ => Seen::Nothing,

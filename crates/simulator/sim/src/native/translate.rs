@@ -424,8 +424,8 @@ impl<'a> Translator<'a> {
                 self.guard(is_ahead, 0, true);
             }
             (Role::StopIfWatched, _) => self.call_to_ask(Callee::Watchpoints),
-            (Role::Breakpoint, _) if let Detail::Triggers(triggers) = &op.detail => {
-                self.call_to_ask(Callee::Breakpoint(triggers.clone(), Default::default()))
+            (Role::Breakpoint, _) if let Detail::Site(site) = &op.detail => {
+                self.call_to_ask(Callee::Breakpoint(site.clone()))
             }
             (Role::NarrowExec, _) => self.narrow_exec(op)?,
             (Role::ReadLane | Role::ReadFirstLane | Role::WriteLane, _) => {
