@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use super::{Bench, STAMP, report, report_figure, stages, timed};
+use super::{Bench, STAMP, best_in_turns, report, report_figure, stages, timed};
 use crate::shell::{Result, workspace};
 
 pub const SOURCE: &str = "benchmarks/kernels.hip";
@@ -37,6 +37,13 @@ pub fn on_cores(bench: &Bench, cores: &str) -> Command {
     let mut command = Command::new("taskset");
     command.args(["--cpu-list", cores]).arg(&bench.wavebreak).arg("run");
     command
+}
+
+/// The debugger with these commands. Add the program and its arguments.
+fn debugging(bench: &Bench, commands: &[&str]) -> Command {
+    let mut debugger = bench.debugger(commands);
+    debugger.arg("--args");
+    debugger
 }
 
 fn line_of(marker: &str) -> Result<usize> {
@@ -89,16 +96,11 @@ pub fn observers(bench: &Bench) -> Result {
             &[&allocated, "run", "watch -l device_from[0]", "continue"],
         ),
     ];
-    let plain = measure(bench.without_debugger(), &program, &["stencil", "4"])?.0;
+    let time = |command| Ok(measure(command, &program, &["stencil", "4"])?.0);
     for (work, commands) in cases {
-        let mut debugger = bench.debugger(commands);
-        debugger.arg("--args");
-        report(
-            work,
-            measure(debugger, &program, &["stencil", "4"])?.0,
-            "the run with no debugger",
-            plain,
-        );
+        let (observed, plain) =
+            best_in_turns(|| time(debugging(bench, commands)), || time(bench.without_debugger()))?;
+        report(work, observed, "the run with no debugger", plain);
     }
     Ok(())
 }
@@ -124,10 +126,11 @@ pub fn reverse(bench: &Bench) -> Result {
     let program = bench.program(SOURCE, "-O2")?;
     let mut ratios = Vec::new();
     for kernel in KERNELS {
-        let mut debugger = bench.debugger(&["break main", "run", "record", "continue"]);
-        debugger.arg("--args");
-        let recorded = measure(debugger, &program, &[kernel])?.0;
-        let plain = measure(on_cores(bench, "0"), &program, &[kernel])?.0;
+        let time = |command| Ok(measure(command, &program, &[kernel])?.0);
+        let (recorded, plain) = best_in_turns(
+            || time(debugging(bench, &["break main", "run", "record", "continue"])),
+            || time(on_cores(bench, "0")),
+        )?;
         report(&format!("{kernel}, recorded"), recorded, "a run on one core", plain);
         ratios.push(recorded.div_duration_f64(plain));
     }

@@ -139,6 +139,18 @@ pub fn median(runs: usize, mut measure: impl FnMut() -> Result<Duration>) -> Res
     Ok(times[times.len() / 2])
 }
 
+/// The best times of two kinds of work, which take turns, so that both meet a shared machine's
+/// quiet spells.
+pub fn best_in_turns(
+    mut work: impl FnMut() -> Result<Duration>,
+    mut baseline: impl FnMut() -> Result<Duration>,
+) -> Result<(Duration, Duration)> {
+    const TURNS: usize = 5;
+    (0..TURNS).try_fold((Duration::MAX, Duration::MAX), |best, _| {
+        Ok((best.0.min(work()?), best.1.min(baseline()?)))
+    })
+}
+
 /// The median time of three runs.
 pub fn median_time(command: &mut Command, expected: &str) -> Result<Duration> {
     median(3, || Ok(timed(command, expected)?.0))

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use super::kernels::{KERNELS, SOURCE, measure, on_cores, report_mean};
-use super::{Bench, device, report, timed};
+use super::{Bench, best_in_turns, device, report, timed};
 use crate::roots;
 use crate::shell::{self, Result, run, workspace};
 
@@ -142,7 +142,8 @@ pub fn short_kernels(bench: &Bench) -> Result {
         let time =
             |bench| device::inner_time(on_cores(bench, "0,1").arg(&program).args(["short", waves]));
         let work = format!("50 kernels of {waves} waves, each launched once");
-        report(&work, time(bench)?, "the release", time(&released)?);
+        let (now, before) = best_in_turns(|| time(bench), || time(&released))?;
+        report(&work, now, "the release", before);
     }
     Ok(())
 }
