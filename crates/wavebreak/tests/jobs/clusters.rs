@@ -133,7 +133,8 @@ fn slurm_launches_and_a_hung_step_is_explained() {
     on_cluster(|cluster| {
         cluster.start_slurm();
         let ring = Mpi::Hydra.compile("ring.c");
-        let srun = format!("{OVER_TCP} srun --mpi=pmi2 -N 2");
+        // Over TCP, MPICH 4.0 can hang in `MPI_Finalize`, with no debugger too.
+        let srun = "env UCX_TLS=self,posix srun --mpi=pmi2 -N 2";
         debug_ring(&mut Prompt::launch(&format!("{srun} -n 4"), &ring));
         abort_ring(&format!("{srun} -n 4"), &ring);
 
