@@ -263,8 +263,7 @@ impl Engine {
         let Some(mut travel) = self.travel.take() else { return };
         let mut hits = Hits::default();
         let key = self.make_leg(&mut travel, &mut hits).unwrap_or_else(|error| {
-            hits.causes.push(Cause::Failed(error));
-            hits.stop = true;
+            hits.fail(error);
             travel.key
         });
         self.travel = Some(travel);

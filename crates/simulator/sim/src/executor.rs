@@ -109,13 +109,13 @@ impl Executor {
             Some(history) => history.enter(group),
             None => group.link = None,
         }
+        group.has_run = true;
         let observers = environment.observers;
         let is_unobserved = observers.checker.is_none()
             && group.shuffle.is_none()
             && observers.watches.is_empty()
             && !self.watching.is_active();
         if is_unobserved {
-            group.has_run = true;
             let outcome = match &mut history {
                 Some(history) => self.record_unobserved(group, environment, history, budget),
                 None => self.run_unobserved(group, environment, None, budget),
@@ -143,7 +143,6 @@ impl Executor {
             check::begin(group, &mut knowledge);
             knowledge
         });
-        group.has_run = true;
         let kinds = [
             (checker.is_some(), watched::CHECKS),
             (
@@ -216,9 +215,9 @@ impl Executor {
         outcome
     }
 
-    /// Does the same as [`Executor::run_in_order`], for as long as each wave's turn takes it to a barrier or to its
-    /// end. Such turns are often a few instructions long, so this spares them all that only other
-    /// turns need.
+    /// Does the same as [`Executor::run_in_order`], for as long as each wave's turn takes it to a
+    /// barrier or to its end. Such turns are often a few instructions long, so this spares them all
+    /// that only other turns need.
     #[inline(always)]
     fn run_unobserved(
         &mut self,

@@ -140,12 +140,12 @@ pub fn reverse(bench: &Bench) -> Result {
     let last_group = format!("break kernels.hip:{} if blockIdx.x == 4095", line_of("// @store")?);
     let back = format!("reverse-next {STEPS}");
     let start = ["break main", "run", "record", &last_group, "continue", "delete"];
-    let mut debugger =
-        bench.debugger(&[&start[..], &[STAMP, &back, STAMP, "record goto begin", STAMP]].concat());
-    let (_, output) = timed(
-        debugger.arg("--args").arg(bench.program(SOURCE, "-O0")?).arg("stencil"),
-        "hit Breakpoint 2",
-    )?;
+    let mut debugger = debugging(
+        bench,
+        &[&start[..], &[STAMP, &back, STAMP, "record goto begin", STAMP]].concat(),
+    );
+    let (_, output) =
+        timed(debugger.arg(bench.program(SOURCE, "-O0")?).arg("stencil"), "hit Breakpoint 2")?;
     let (steps, all) = stages(&output)?;
     report_figure(
         "a step back, after a million work-items at -O0",

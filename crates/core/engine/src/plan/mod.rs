@@ -327,11 +327,7 @@ impl Engine {
             .filter(|it| it.activity.is_some() && self.lane_has_ended(it, it.lane))
         {
             hits.lane = hits.lane.or(Some(self.active_lanes(thread).trailing_zeros() % 64));
-            hits.causes.push(Cause::Failed(Error::new(format!(
-                "The thread of lane {} has ended.",
-                thread.lane
-            ))));
-            hits.stop = true;
+            hits.fail(Error::new(format!("The thread of lane {} has ended.", thread.lane)));
             return Ok(());
         }
         let Some(mut activity) =

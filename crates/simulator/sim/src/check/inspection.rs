@@ -239,11 +239,11 @@ impl Inspection<'_, '_> {
         }
         self.report_between(checking, (FindingKind::Race, site), || {
             let other = match writes {
-                _ if stamp.flags & flag::ATOMIC != 0 => AccessKind::Atomic,
+                _ if stamp.is_atomic() => AccessKind::Atomic,
                 true => AccessKind::Store,
                 false => AccessKind::Load,
             };
-            let block = dispatch.group_position((stamp.wave >> 5).into());
+            let block = dispatch.group_position(stamp.group().into());
             let place = dispatch.place(block, stamp.wave as usize & 31);
             let thread = place.work_item(self.context.lanes as u32, stamp.lane.into()).thread_index;
             let finding = Finding::Race { access: self.access.describe(), other, block, thread };
@@ -261,7 +261,7 @@ impl Inspection<'_, '_> {
         address: Address,
         (rival, part): (Stamp, Range<usize>),
     ) -> bool {
-        let is_of_other_group = rival.wave >> 5 != self.observer.stamp.wave >> 5;
+        let is_of_other_group = rival.group() != self.observer.stamp.group();
         let sites = [checking.site(self.op.pc), self.site_of(rival)];
         is_of_other_group
             && checking.knowledge.would_report(FindingKind::Race, sites)

@@ -37,11 +37,11 @@ impl Stamp {
         self.moment >> 16
     }
 
-    fn is_atomic(&self) -> bool {
+    pub fn is_atomic(&self) -> bool {
         self.flags & flag::ATOMIC != 0
     }
 
-    fn group(&self) -> u32 {
+    pub fn group(&self) -> u32 {
         self.wave >> 5
     }
 

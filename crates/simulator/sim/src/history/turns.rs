@@ -29,7 +29,7 @@ impl History {
             length: 0,
             wave: 0,
         };
-        let first_kept = self.episodes[0].began.slices;
+        let first_kept = self.kept().slices;
         let episode = &mut self.episodes[(number - self.dropped_episodes) as usize];
         self.tape.cursor = None;
         (Turns { slices: &mut self.slices, first_kept, episode, slice }, &mut self.tape)
