@@ -1,7 +1,7 @@
 //! The driver's own dumps: made on a card, and opened anywhere.
 
 use crate::scripted::{debug, trial};
-use crate::support::compile::{compile, marked_line};
+use crate::support::compile::{compile, marked_line, source_path};
 use libtest_mimic::Trial;
 use std::io::{Seek, Write};
 use std::os::unix::process::ExitStatusExt;
@@ -171,13 +171,31 @@ fn run_names_the_launch_of_a_wave_that_has_ended() {
             .output()
             .unwrap()
     };
-    for what in ["exit", "reset", "sleep"] {
+    for what in ["exit", "reset", "sleep", "abruptly"] {
         let output = run(what);
         assert_eq!(output.status.signal(), Some(libc::SIGABRT), "{what}: {output:?}");
         let text = String::from_utf8(output.stderr).unwrap();
         assert_has(&text, &["by a wave that has since ended", "Launched by thread 1", "#0  main"]);
     }
     assert_eq!(run("fine").stdout, b"status 0, first 1\n");
+}
+
+fn run_leaves_a_core_only_of_a_crash() {
+    let directory = tempfile::tempdir().unwrap();
+    let core = directory.path().join("core");
+    let run = |ending: &str| {
+        let product = std::fs::read_to_string(source_path("cuda/product.py")).unwrap();
+        let mut command = Command::new(crate::support::debugger());
+        command.arg("run").arg(format!("--core={}", core.display()));
+        let output = command.args(["python3", "-uc", &(product + ending)]).output().unwrap();
+        assert_eq!(output.stdout, b"corner is 1024\n", "{output:?}");
+        output
+    };
+    assert!(run("").status.success() && !core.exists());
+    let output = run("import ctypes; ctypes.string_at(8)");
+    assert_eq!(output.status.signal(), Some(libc::SIGSEGV), "{output:?}");
+    assert_has(&String::from_utf8(output.stderr).unwrap(), &["SIGSEGV", "string_at"]);
+    assert!(core.exists());
 }
 
 /// The driver would let it go on.
@@ -198,6 +216,7 @@ pub fn trials_on_card(record: bool) -> Vec<Trial> {
     made.into_iter()
         .chain([
             trial("run with a dump", run_says_where_a_kernel_faulted),
+            trial("run with a crash of the host", run_leaves_a_core_only_of_a_crash),
             trial("run with an ended wave", run_names_the_launch_of_a_wave_that_has_ended),
         ])
         .collect()

@@ -8,7 +8,7 @@ use core::fmt::Write;
 use core::sync::atomic::AtomicI32;
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::c;
+use crate::c::{self, Hidden};
 use crate::launch_format::DUMP_READER;
 
 const MICROSECONDS_TO_START: u32 = 200_000;
@@ -60,11 +60,43 @@ pub fn note_launch() {
     }
 }
 
+/// These call no handlers. Python's `multiprocessing` ends a forked child with the first.
+static ABRUPT_EXITS: [Hidden; 2] = [Hidden::new(c"_exit"), Hidden::new(c"_Exit")];
+
+#[unsafe(no_mangle)]
+extern "C" fn _exit(status: c_int) {
+    wait();
+    function_of(&ABRUPT_EXITS[0])(status)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn _Exit(status: c_int) {
+    wait();
+    function_of(&ABRUPT_EXITS[1])(status)
+}
+
+fn function_of(exit: &Hidden) -> extern "C" fn(c_int) {
+    // SAFETY: that is the type of both.
+    unsafe { exit.get() }
+}
+
+/// Signal handlers call them, and there a lookup could wait for a lock for ever.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static FIND_EXITS: extern "C" fn() = {
+    extern "C" fn find() {
+        ABRUPT_EXITS.iter().for_each(|exit| _ = function_of(exit));
+    }
+    find
+};
+
 pub fn wait() {
-    let pid = LAUNCHER.swap(0, Relaxed);
-    if pid != getpid() {
+    // A child of `vfork` must leave its parent's note alone.
+    let pid = LAUNCHER.load(Relaxed);
+    if pid == 0 || pid != getpid() {
         return;
     }
+    LAUNCHER.store(0, Relaxed);
     usleep(MICROSECONDS_TO_START);
     let mut address = SocketAddress { family: AF_UNIX, name: [0; 108], length: 1 };
     _ = write!(address, "{DUMP_READER}{pid}");
