@@ -1,5 +1,6 @@
 // A cooperative launch, whose kernel also has inlined functions that begin with inlined calls.
 #include <cooperative_groups.h>
+#include <cooperative_groups/reduce.h>
 #include <cstdio>
 
 __device__ __forceinline__ int plus_one(int value) {
@@ -14,9 +15,16 @@ __global__ void rotate(int *values) {
     cooperative_groups::grid_group grid = cooperative_groups::this_grid(); // @first
     int rank = grid.thread_rank();
     values[rank] = label(blockIdx.x); // @store
-    grid.sync();
+    cooperative_groups::sync(grid); // @sync
     int next = values[(rank + 64) % 384];
     values[384 + rank] = next;
+}
+
+__global__ void lead(int *values) {
+    cooperative_groups::coalesced_group group = cooperative_groups::coalesced_threads();
+    int sum = cooperative_groups::reduce(group, values[1], cooperative_groups::plus<int>());
+    if (group.thread_rank() == 0) // @leader
+        values[0] = sum;
 }
 
 int main() {

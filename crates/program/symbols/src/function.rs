@@ -306,7 +306,7 @@ impl Function {
     fn frame_setup_length(&self) -> u64 {
         let file = &self.module.module;
         let code = file.bytes_from(self.module.to_file(self.entry())).unwrap_or_default();
-        file.processor().frame_setup_length(code)
+        file.processor().frame_setup_length(self, code)
     }
 
     /// Where `break FUNCTION` stops.

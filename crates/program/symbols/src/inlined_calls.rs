@@ -1,5 +1,5 @@
 //! Lines whose only code is that of a function inlined there, such as `__syncthreads();`. Clang
-//! gives them no row in the line table: only the call's own entry names them.
+//! and nvcc give them no row in the line table: only the call's own entry names them.
 
 use gimli::constants::*;
 
@@ -13,7 +13,9 @@ pub(crate) fn rows_of_calls(
     unit: &Die,
     is_wanted: impl Fn(&Row) -> bool,
 ) -> Vec<(Row, Die)> {
-    if !unit.unit.is_from_clang() {
+    let is_from_llvm =
+        unit.unit.is_from_clang() || module.module.arch().is_gpu() && !unit.unit.is_from_gcc();
+    if !is_from_llvm {
         return Vec::new();
     }
     let row_of = |call: Die| {

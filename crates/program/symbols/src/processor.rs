@@ -143,7 +143,7 @@ pub(crate) trait Processor {
     }
 
     /// The length of the instructions that set up the frame pointer, if `code` starts with them.
-    fn frame_setup_length(&self, _code: &[u8]) -> u64 {
+    fn frame_setup_length(&self, _function: &Function, _code: &[u8]) -> u64 {
         0
     }
 

@@ -63,7 +63,7 @@ impl Processor for X86 {
     }
 
     /// `push %rbp; mov %rsp,%rbp`.
-    fn frame_setup_length(&self, code: &[u8]) -> u64 {
+    fn frame_setup_length(&self, _: &Function, code: &[u8]) -> u64 {
         const END_BRANCH: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
         let skipped = if code.starts_with(END_BRANCH) { END_BRANCH.len() } else { 0 };
         match code[skipped..] {

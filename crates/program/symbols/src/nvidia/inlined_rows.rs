@@ -2,12 +2,9 @@
 
 use crate::{Function, LineInfo, LoadedModule, SourcePosition};
 
-/// nvcc gives the line of an inlined call a row of no length, at an address of the callee. For such
-/// a row, this is how many of the functions there lie inside the call.
+/// nvcc gives the line of an inlined call a row at an address of the callee. For such a row, this
+/// is how many of the functions there lie inside the call.
 pub(crate) fn callees_of_row(module: &LoadedModule, address: u64, row: &SourcePosition) -> usize {
-    if module.line_at(address).is_none_or(|line| line.position() == *row) {
-        return 0;
-    }
     let is_called = |function: &Function| function.call_site().as_ref() == Some(row);
     module.functions_at(address).iter().rposition(is_called).map_or(0, |at| at + 1)
 }

@@ -103,12 +103,17 @@ pub(crate) fn is_host_stand_in(function: &Function) -> bool {
         || module.has_packed_code_for_user() && module.device_modules().iter().any(is_kernel_in)
 }
 
-/// Where a device function's arguments have all arrived in their places. Optimised code has no
-/// prologue to skip.
+/// A kernel starts by loading its stack pointer. Its entry is also where new blocks are held while
+/// warps are moved, which a breakpoint there would get in the way of.
+fn stack_setup_length(function: &Function) -> u64 {
+    if function.is_kernel() { wb_sass::SIZE } else { 0 }
+}
+
+/// Where a device function's arguments have all arrived in their places.
 pub(crate) fn after_prologue(function: &Function, second_row: Option<u64>) -> u64 {
     let entry = function.entry();
     let Some(map) = function.module().module.register_map(&function.linkage_name()) else {
-        return entry;
+        return entry + stack_setup_length(function);
     };
     let parameters = function.parameters();
     let arrivals = parameters.iter().filter_map(|it| map.first_use(&storage::first_register(it)?));

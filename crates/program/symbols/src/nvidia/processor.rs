@@ -38,6 +38,10 @@ impl Processor for Nvidia {
         Some(super::after_prologue(function, second_row))
     }
 
+    fn frame_setup_length(&self, function: &Function, _: &[u8]) -> u64 {
+        super::stack_setup_length(function)
+    }
+
     fn call_of_early_row(&self, module: &LoadedModule, row: &LineInfo) -> Option<SourcePosition> {
         call_of_early_row(module, row)
     }
