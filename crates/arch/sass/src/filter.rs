@@ -19,6 +19,11 @@ const PAIRS: Range<u32> = 2..14;
 const SAVED_R0: i32 = -(STACK_NEEDED as i32);
 const SAVED_PREDICATES: i32 = SAVED_R0 + 4;
 
+/// A predicate that is used within one operation.
+const TEST: u32 = 2;
+/// The predicate that is set in a lane whose result cannot be trusted.
+const IS_IN_DOUBT: u32 = 3;
+
 const SR_LANEID: u32 = 0;
 const SR_TID: u32 = 0x21;
 const SR_CTAID: u32 = 0x25;
@@ -107,6 +112,19 @@ impl Filter {
     }
 }
 
+/// Sets [`IS_IN_DOUBT`] in the lanes in which [`TEST`] holds.
+fn raise_doubt() -> [Instruction; 2] {
+    asm::compare(IS_IN_DOUBT, (RZ, Relation::Equal, RZ), false).map(|half| half.only_if(TEST, true))
+}
+
+fn true_if_in_doubt(test: Vec<Instruction>, pair: u32) -> Vec<Instruction> {
+    if !test.contains(&raise_doubt()[0]) {
+        return test;
+    }
+    let no_doubt = asm::compare(IS_IN_DOUBT, (RZ, Relation::NotEqual, RZ), false);
+    [&no_doubt[..], &test, &[asm::constant(pair, 1).only_if(IS_IN_DOUBT, true)]].concat()
+}
+
 fn distance(instructions: usize) -> i64 {
     instructions as i64 * SIZE as i64
 }
@@ -139,7 +157,7 @@ fn testable_part(condition: &Condition, frame: u32, pair: u32) -> Option<Vec<Ins
             let mut code = value(condition, frame, pair)?;
             code.extend(asm::compare(0, (pair, Relation::NotEqual, RZ), false));
             code.extend(from_predicate(pair));
-            Some(code)
+            Some(true_if_in_doubt(code, pair))
         }
     }
 }
@@ -281,12 +299,11 @@ fn unary(op: UnaryOp, pair: u32) -> Option<Vec<Instruction>> {
 fn binary(op: BinaryOp, a: u32, operand: &Condition, frame: u32) -> Option<Vec<Instruction>> {
     use BinaryOp::*;
     let b = a + 2;
-    // Any other count or divisor could leave the result undefined, which must be reported.
-    let within = |range: Range<u64>| match *operand {
-        Condition::Constant(number) if range.contains(&number) => Some(number),
+    // Any other count could leave the result undefined, which must be reported.
+    let count = || match *operand {
+        Condition::Constant(count @ 0..64) => Some(count as u32),
         _ => None,
     };
-    let count = || within(0..64).map(|count| count as u32);
     let integers = |relation, is_signed| {
         [&asm::compare(0, (a, relation, b), is_signed)[..], &from_predicate(a)].concat()
     };
@@ -299,8 +316,12 @@ fn binary(op: BinaryOp, a: u32, operand: &Condition, frame: u32) -> Option<Vec<I
         Add | Subtract => asm::add(a, a, b, op == Subtract).into(),
         Multiply => asm::multiply(a, b).into(),
         SignedDivide | UnsignedDivide | SignedRemainder | UnsignedRemainder => {
-            within(1..1 << 62)?;
-            divide(op, a)?
+            let mut code = Vec::new();
+            if !matches!(*operand, Condition::Constant(1..0x8000_0000_0000_0000)) {
+                code.extend(asm::compare(TEST, (b, Relation::LessOrEqual, RZ), true));
+                code.extend(raise_doubt());
+            }
+            [code, divide(op, a)?].concat()
         }
         And | Or | Xor => vec![asm::bitwise(op, a, a, b), asm::bitwise(op, a + 1, a + 1, b + 1)],
         Equal => integers(Relation::Equal, false),
@@ -323,7 +344,6 @@ fn binary(op: BinaryOp, a: u32, operand: &Condition, frame: u32) -> Option<Vec<I
 /// Long division of `a` by the positive number in the next pair. Every lane goes round 64 times.
 fn divide(op: BinaryOp, a: u32) -> Option<Vec<Instruction>> {
     const IS_NEGATIVE: u32 = 1;
-    const TEST: u32 = 2;
     let divisor = a + 2;
     let remainder = a + 4;
     let rounds = a + 6;

@@ -9,7 +9,7 @@ mod text;
 
 use std::ops::Range;
 
-pub use spin::{Code, find_spin};
+pub use spin::{Code, address_of_load, find_spin};
 pub use text::{Listings, disassemble, disassembler, find_disassembler};
 
 /// Of every instruction, in bytes.

@@ -108,15 +108,30 @@ fn inlined_calls_are_known(flags: &[&str]) {
 }
 
 fn the_line_of_an_inlined_call_has_one_place() {
-    const SOURCE: &str = "cuda/streams.cu";
-    let program = program(SOURCE, &["-O2"]);
-    let found = program
-        .resolve_line("streams.cu", marked_line(SOURCE, "call").unwrap() as u32)
-        .in_device_code;
-    assert_eq!(
-        found.iter().map(|it| it.function.as_ref().unwrap().name()).collect::<Vec<_>>(),
-        ["scale"]
-    );
+    let functions = |source, flags, marker| -> Vec<String> {
+        let line = marked_line(source, marker).unwrap() as u32;
+        let found = program(source, flags).resolve_line(source, line).in_device_code;
+        found.iter().map(|it| it.function.as_ref().unwrap().name()).collect()
+    };
+    assert_eq!(functions("cuda/streams.cu", &["-O2"][..], "call"), ["scale"]);
+    assert_eq!(functions("cuda/together.cu", &[], "leader"), ["lead"]);
+}
+
+fn a_line_that_only_calls_an_inlined_function_has_a_place() {
+    const SOURCE: &str = "cuda/together.cu";
+    let line = marked_line(SOURCE, "sync").unwrap() as u32;
+    let found = program(SOURCE, &[]).resolve_line("together.cu", line).in_device_code;
+    let [place] = &found[..] else { panic!("{found:?}") };
+    assert_eq!(place.position.as_ref().unwrap().line, line);
+    assert_eq!(place.function.as_ref().unwrap().name(), "rotate");
+    // The card tests conditions only where a row of the line table starts.
+    assert_eq!(place.module.line_at(place.address).unwrap().range.start, place.address);
+}
+
+fn an_optimised_kernels_breakpoint_is_past_its_entry() {
+    let device = program(KINDS, &["-O2"]).embedded_device_code();
+    let kernel = &device.find_functions("storage", false)[0];
+    assert_eq!(kernel.breakpoint_location().address, kernel.entry() + wb_sass::SIZE);
 }
 
 fn every_line_lies_in_its_function() {
@@ -234,6 +249,15 @@ pub fn trials() -> Vec<Trial> {
             "the line of an inlined call has one place".into(),
             Box::new(the_line_of_an_inlined_call_has_one_place),
         ),
+        trial(
+            "a line that only calls".into(),
+            Box::new(a_line_that_only_calls_an_inlined_function_has_a_place),
+        ),
+        trial(
+            "past a kernel's entry".into(),
+            Box::new(an_optimised_kernels_breakpoint_is_past_its_entry),
+        ),
+        trial("a lost address".into(), Box::new(crate::waits::a_loads_address_is_worked_out_again)),
         trial("every line lies in its function".into(), Box::new(every_line_lies_in_its_function)),
         trial("a stand-in is not shown".into(), Box::new(a_stand_in_is_not_shown_as_the_value)),
         trial("no result is void".into(), Box::new(a_function_with_no_result_returns_void)),

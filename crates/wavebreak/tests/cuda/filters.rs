@@ -49,6 +49,13 @@ fn each_operation_is_encoded_as_meant() {
         ),
         (binary(SignedLess, id(), 3), "ISETP.LT.AND.EX P0, PT, R3, R5, PT, P0"),
         (binary(UnsignedDivide, id(), 3), "ISETP.LE.U32.AND.EX P2, PT, R5, R7, PT, P2"),
+        (binary(SignedRemainder, id(), 0), "ISETP.LE.AND.EX P2, PT, R5, RZ, PT, P2"),
+        (binary(SignedRemainder, id(), 0), "@P2 ISETP.EQ.U32.AND.EX P3, PT, RZ, RZ, PT, P3"),
+        (
+            binary(SignedRemainder, id(), 0),
+            "ISETP.NE.U32.AND.EX P3, PT, RZ, RZ, PT, P3\nMOV R3, 0x0",
+        ),
+        (binary(SignedRemainder, id(), 0), "@P3 MOV R2, 0x1"),
         (binary(FloatSubtract, id(), 3), "DADD R2, R2, -R4"),
         (binary(FloatMultiply, id(), 3), "DMUL R2, R2, R4"),
         (binary(FloatNotEqual, id(), 3), "DSETP.NEU.AND P0, PT, R2, R4, PT"),
@@ -79,7 +86,7 @@ fn what_could_fault_is_left_to_the_debugger() {
     assert!(listing(&on_stack(4000)).unwrap().contains("LDL R2, [R1+0xfa0]"));
     assert_eq!(listing(&on_stack(5000)), None);
     assert_eq!(listing(&through_pointer()), None);
-    assert_eq!(listing(&binary(BinaryOp::SignedDivide, id(), 0)), None);
+    assert_eq!(listing(&binary(BinaryOp::ShiftLeft, id(), 64)), None);
     assert_eq!(listing(&join(id(), Condition::Constant(1), through_pointer())), None);
     assert_eq!(listing(&join(through_pointer(), id(), Condition::Constant(0))), listing(&id()));
 }

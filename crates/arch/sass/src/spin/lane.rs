@@ -1,9 +1,9 @@
 //! The copy of a lane. Registers and memory are fetched when first read, and what is written stays
 //! here.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use wb_target::nvidia::{STOP_PC, constant_bank};
+use wb_target::nvidia::{Register, STOP_PC, classify, constant_bank};
 use wb_target::{Address, AddressSpace, Machine, RegisterId, little_endian};
 
 use super::syntax::{Operand, Term};
@@ -33,6 +33,13 @@ pub struct Lane<'a> {
     global: BTreeMap<u64, u8>,
     constants: BTreeMap<(u32, u64), u32>,
     pub traffic: Traffic,
+    /// For a copy that is behind the lane: the general registers that no longer hold what they did.
+    /// Nor are the other kinds trusted then.
+    pub changed_since: Option<BTreeSet<u32>>,
+}
+
+fn is_general_but_not(id: u32, numbers: &BTreeSet<u32>) -> bool {
+    matches!(classify(RegisterId(id)), Register::General(number) if !numbers.contains(&number))
 }
 
 impl<'a> Lane<'a> {
@@ -40,12 +47,20 @@ impl<'a> Lane<'a> {
         let pc = machine.read_register_u64(STOP_PC).ok()?;
         let own = Own { pc, registers: BTreeMap::new(), stack: BTreeMap::new() };
         let (shared, global, constants, traffic) = Default::default();
-        Some(Self { machine, own, shared, global, constants, traffic })
+        Some(Self { machine, own, shared, global, constants, traffic, changed_since: None })
+    }
+
+    /// After an instruction that could not be copied, which writes these general registers.
+    pub fn forget(&mut self, written: &BTreeSet<u32>) {
+        self.own.registers.retain(|&id, _| is_general_but_not(id, written));
     }
 
     fn register(&mut self, id: u32) -> Option<u32> {
         if let Some(&value) = self.own.registers.get(&id) {
             return Some(value);
+        }
+        if self.changed_since.as_ref().is_some_and(|changed| !is_general_but_not(id, changed)) {
+            return None;
         }
         let value = self.machine.read_register_u64(RegisterId(id)).ok()? as u32;
         self.own.registers.insert(id, value);

@@ -4,12 +4,14 @@
 //! It follows `nvdisasm`'s text, which changes less between chips than the encoding does. Only what
 //! waiting loops are made of is understood, and anything else ends the attempt with no answer.
 
+mod address;
 mod arithmetic;
 mod code;
 mod lane;
 mod step;
 mod syntax;
 
+pub use address::address_of_load;
 pub use code::Code;
 use lane::Lane;
 use wb_target::{Machine, Polling};
