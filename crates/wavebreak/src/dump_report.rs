@@ -13,8 +13,8 @@ use std::process::ExitCode;
 
 use rustix::process::{Pid, Signal, kill_process};
 use wb_commands::{Debugger, Error, Result};
-use wb_engine::LaunchedKernel;
-use wb_session::{Attached, OpenedCore};
+use wb_engine::{Change, LaunchedKernel};
+use wb_session::{Attached, Event, OpenedCore};
 use wb_sys::files::{NewFile, Readers};
 
 use crate::fault_report::CORE_VARIABLE;
@@ -98,7 +98,12 @@ fn report(
     let file = debugger.session.read_core(dump)?;
     let opened = debugger.session.open_core(file)?;
     let (mut text, _) = debugger.capture(|debugger| {
-        debugger.show_events();
+        while let Some(event) = debugger.session.next_event() {
+            // What the dump lacks is what we have asked the driver to leave out.
+            if !matches!(event, Event::Changed(Change::Warning(_))) {
+                debugger.show_event(&event);
+            }
+        }
         Ok(())
     });
     if let Some(rank) = rank {

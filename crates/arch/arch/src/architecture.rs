@@ -156,6 +156,8 @@ pub struct Spin {
     pub polling: Polling,
     /// The lanes that have got through the loop in which the others spin on a lock.
     pub past_lock: LaneMask,
+    /// One that spins, where each lane has its own pc.
+    pub lane: Option<u32>,
 }
 
 /// As `AMDGPU Wave 1:1:1:3`, and the same for its lanes.

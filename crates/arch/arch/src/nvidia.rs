@@ -80,7 +80,7 @@ impl Architecture for Nvidia {
             let places = wave.call_stack(index);
             code.extend(&wb_sass::disassembler()?, &*lane, places, &|at| wave.section_at(at))?;
             if let Some(polling) = wb_sass::find_spin(&*lane, code) {
-                return Ok(Some(Spin { polling, past_lock: 0 }));
+                return Ok(Some(Spin { polling, past_lock: 0, lane: Some(index) }));
             }
         }
         Ok(None)

@@ -24,6 +24,7 @@ pub struct Core {
     pub signal: Option<Signal>,
     /// The wave and lane that had been selected.
     pub wave: Option<(ThreadId, u32)>,
+    pub lane_in_dump: Option<crate::LaneInDump>,
     pub warnings: Vec<String>,
 }
 
@@ -43,6 +44,7 @@ pub(crate) struct Part {
     signal: Option<Signal>,
     snapshot: Option<Snapshot>,
     pub amd_note: Option<amd::Note>,
+    lane_in_dump: Option<crate::LaneInDump>,
     is_truncated: bool,
     pub warnings: Vec<String>,
 }
@@ -119,6 +121,7 @@ impl Part {
             TargetError::Failed(format!("\"{}\" is truncated within its headers.", path.display()))
         })?;
         let mut amd_note = None;
+        let mut lane_in_dump = None;
         let mut of_device = Vec::new();
         let mut host = SavedHost::empty(file.try_clone()?);
         let mut command_line = String::new();
@@ -164,6 +167,9 @@ impl Part {
                              shown."
                                 .into(),
                         ),
+                        (LANE_NOTE_VERSION, _) if note.name() == LANE_NOTE_OWNER.as_bytes() => {
+                            lane_in_dump = words(contents).collect::<Vec<_>>().try_into().ok();
+                        }
                         (amd::NOTE_TYPE, _) if note.name() == amd::NOTE_OWNER => {
                             match amd::Note::parse(contents) {
                                 Ok(note) => amd_note = Some(note),
@@ -236,6 +242,7 @@ impl Part {
             signal,
             snapshot,
             amd_note,
+            lane_in_dump,
             is_truncated,
             warnings,
         })
@@ -272,6 +279,7 @@ impl Part {
             signal,
             snapshot,
             amd_note,
+            lane_in_dump,
             is_truncated,
             mut warnings,
             ..
@@ -299,7 +307,7 @@ impl Part {
         let (wave, signal) =
             selected.map_or((None, signal), |(wave, lane, signal)| (Some((wave, lane)), signal));
         let gpu = gpu.map(|gpu| Box::new(gpu) as Box<dyn Gpu>);
-        Core { host: Box::new(host), gpu, command_line, signal, wave, warnings }
+        Core { host: Box::new(host), gpu, command_line, signal, wave, lane_in_dump, warnings }
     }
 }
 

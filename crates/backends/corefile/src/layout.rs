@@ -11,6 +11,9 @@ pub const NT_FILE: u32 = 0x4649_4c45;
 /// Our note. Its type is the version of its contents.
 pub const GPU_NOTE_OWNER: &str = "WAVEBREAK";
 pub const GPU_NOTE_VERSION: u32 = 1;
+/// Of the note that has a [`crate::LaneInDump`].
+pub const LANE_NOTE_OWNER: &str = "WAVEBREAK-LANE";
+pub const LANE_NOTE_VERSION: u32 = 0x4c01;
 
 pub const PRSTATUS_SIZE: usize = 336;
 pub const PRSTATUS_SIGNAL: usize = 12;

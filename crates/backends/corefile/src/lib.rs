@@ -13,4 +13,4 @@ mod write;
 
 pub use companion::{Surroundings, open};
 pub use host::{Core, no_host};
-pub use write::{OpeningThread, write};
+pub use write::{LaneInDump, OpeningThread, write};

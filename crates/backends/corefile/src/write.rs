@@ -19,11 +19,15 @@ const SECTION_SIZE: u64 = 64;
 const PN_XNUM: u16 = u16::MAX;
 const CHUNK: u64 = 1 << 20;
 
+/// A lane of the GPU's own dump: its agent, its multiprocessor, its wave's slot there, and its index.
+pub type LaneInDump = [u64; 4];
+
 /// The thread or wave that the core is to open on.
 pub struct OpeningThread {
     pub thread: ThreadId,
     pub is_wave: bool,
     pub lane: u32,
+    pub lane_in_dump: Option<LaneInDump>,
     pub signal: Option<Signal>,
 }
 
@@ -279,6 +283,14 @@ pub fn write(
 ) -> TargetResult<()> {
     let regions = regions::read(live_thread(host))?;
     let mut notes = host_notes(host, &regions, selection)?;
+    if let Some(lane) = selection.lane_in_dump {
+        add_note(
+            &mut notes,
+            LANE_NOTE_OWNER,
+            LANE_NOTE_VERSION,
+            lane.map(u64::to_le_bytes).as_flattened(),
+        )?;
+    }
     if let Some(gpu) = gpu {
         let mut snapshot = Snapshot::take(gpu)?;
         snapshot.code = code

@@ -355,7 +355,10 @@ impl Engine {
         let line = pc
             .and_then(|pc| inferior.program.line_at(pc))
             .map(|it| format!(" at {}:{}", it.file.name(), it.line));
-        let place: String = function.into_iter().chain(line).collect();
+        let functions = pc.map(|pc| inferior.program.functions_at(pc)).unwrap_or_default();
+        let outermost_call = functions.iter().rev().find_map(|function| function.call_site());
+        let call = outermost_call.map(|it| format!(", inlined at {}:{}", it.file.name(), it.line));
+        let place: String = function.into_iter().chain(line).chain(call).collect();
         let description = format!("{what}{place}, by a wave that has since ended");
         let Some(thread) = self.threads_of(id).next() else {
             return self.notice(description + ".");

@@ -79,6 +79,7 @@ impl Session {
     pub fn open_core(&mut self, file: CoreFile) -> Result<OpenedCore> {
         if file.replaces_process() {
             self.give_up_process()?;
+            self.lane_in_dump = None;
         }
         let opened = match file.contents {
             Contents::Host(core) => self.open_host_core(core)?,
@@ -94,13 +95,30 @@ impl Session {
         if self.engine.is_stop_due() {
             return Ok(Attached::Faulted);
         }
+        let saved = self.lane_in_dump.take().and_then(|wanted @ [.., lane]| {
+            let mut lanes =
+                self.engine.threads_of(id).map(|it| Selection::of_lane(it.key, lane as u32 % 64));
+            lanes.find(|&selection| self.place_in_dump(selection) == Some(wanted))
+        });
+        if let Some(selection) = saved {
+            self.select_lane(selection)?;
+            return Ok(Attached::Wave);
+        }
         let Some(wave) = self.engine.running_wave(id) else { return Ok(Attached::HostThread) };
         self.selection = self.engine.selection_of(wave);
         Ok(Attached::Wave)
     }
 
+    fn place_in_dump(&self, selection: Selection) -> Option<wb_corefile::LaneInDump> {
+        let thread = self.engine.thread(selection.thread?).ok()?;
+        let agent = thread.wave.as_ref()?.agent;
+        let (multiprocessor, slot) = self.inferior().gpu()?.hardware_slot(thread.id)?;
+        Some([agent, multiprocessor.into(), slot.into(), selection.lane.into()])
+    }
+
     fn open_host_core(&mut self, core: wb_corefile::Core) -> Result<OpenedCore> {
         core.warnings.iter().for_each(|warning| self.warn(warning));
+        self.lane_in_dump = core.lane_in_dump;
         let id = self.selection.inferior;
         let first = match core.gpu {
             Some(gpu) if core.host.threads().is_empty() => {
@@ -158,6 +176,7 @@ impl Session {
             thread: thread.id,
             is_wave: thread.is_wave(),
             lane: self.selection.lane,
+            lane_in_dump: dumped.as_ref().and(self.place_in_dump(self.selection)),
             signal,
         };
         let name = path.display().to_string();

@@ -57,6 +57,8 @@ pub struct Session {
     sources: Sources,
     disassembler: wb_arch::Disassembler,
     simulate_spin: gpu::SimulateSpin,
+    /// What the open core file says was selected in the dump that goes with it.
+    lane_in_dump: Option<wb_corefile::LaneInDump>,
 }
 
 /// For evaluations, which lend their owner to scripts.
@@ -84,6 +86,7 @@ impl Session {
             sources: Sources::default(),
             disassembler: Default::default(),
             simulate_spin,
+            lane_in_dump: None,
         }
     }
 

@@ -442,8 +442,9 @@ fn warps(debugger: &mut Debugger, _: &str) -> Result {
             .sum();
         let masks = [active, live & !active].map(|mask| format!("{mask:#010x}"));
         let first = place.work_item(size, active.trailing_zeros() % size);
-        let start =
-            [marker(thread.key == selected.key), id(thread.key), place.index_in_group.to_string()];
+        let slot =
+            hardware_place(debugger, thread).map_or(place.index_in_group.into(), |[.., warp]| warp);
+        let start = [marker(thread.key == selected.key), id(thread.key), slot.to_string()];
         grid.row(
             [
                 start.as_slice(),

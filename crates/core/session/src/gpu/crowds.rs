@@ -94,9 +94,13 @@ impl Session {
         Ok(keys)
     }
 
-    /// The innermost frame of the user's own, if there is one.
     pub(super) fn own_position(&self, key: ThreadKey) -> WavePosition {
-        let mut frames = self.engine.backtrace(Selection::of_lane(key, 0)).peekable();
+        self.position_of_lane(key, 0)
+    }
+
+    /// The innermost frame of the user's own, if there is one.
+    pub(super) fn position_of_lane(&self, key: ThreadKey, lane: u32) -> WavePosition {
+        let mut frames = self.engine.backtrace(Selection::of_lane(key, lane)).peekable();
         let innermost = frames.peek().cloned();
         frames.find(is_own).or(innermost).as_ref().map_or(WavePosition::Unknown, WavePosition::of)
     }

@@ -3,7 +3,7 @@
 use crate::waiting::Detour;
 use crate::{Movement, NewBreakpoint, Result, Resume, Session, Trigger, Wait};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use wb_engine::breakpoint::{Breakpoint, Disposition, Kind};
 use wb_engine::location::Spec;
@@ -74,7 +74,7 @@ pub struct Unstarted {
     pub dispatch: u64,
     pub count: u64,
     pub of_groups: u64,
-    /// As in [`GroupMap`].
+    /// The GPU does not say which have started, so `count` includes those that have ended.
     pub is_inferred: bool,
 }
 
@@ -149,23 +149,24 @@ impl Session {
 
     /// Of each dispatch that has waves among the threads.
     pub fn unstarted_groups(&self) -> Vec<Unstarted> {
-        let mut last_resident = BTreeMap::new();
+        let mut residents = BTreeMap::new();
         for thread in self.engine.threads() {
             let Some((place, size)) = thread.placed() else { continue };
             let per_group = place.group_size.iter().product::<u32>().div_ceil(size).max(1);
             let (rank, count) = place.rank(size);
             let group = rank / u64::from(per_group);
             let groups = count / u64::from(per_group);
-            let known = last_resident.entry((thread.key.inferior, place.dispatch));
-            known.and_modify(|(last, _)| *last = group.max(*last)).or_insert((group, groups));
+            let known = residents.entry((thread.key.inferior, place.dispatch));
+            known.or_insert((BTreeSet::new(), groups)).0.insert(group);
         }
-        let all = last_resident.into_iter().map(|((inferior, dispatch), (last, of_groups))| {
+        let all = residents.into_iter().map(|((inferior, dispatch), (resident, of_groups))| {
             let gpu = self.engine.inferior(inferior).ok().and_then(|inferior| inferior.gpu());
             let known = gpu.and_then(|gpu| gpu.unstarted_groups(dispatch));
             let count = match &known {
                 Some(ranges) => ranges.iter().map(|it| it.end - it.start).sum(),
                 // A card does not say, but it starts groups in order.
-                None => of_groups.saturating_sub(last + 1),
+                None if resident.last() == Some(&of_groups.saturating_sub(1)) => 0,
+                None => of_groups.saturating_sub(resident.len() as u64),
             };
             Unstarted { dispatch, count, of_groups, is_inferred: known.is_none() }
         });
@@ -213,6 +214,9 @@ impl Session {
         let number = map.number_of(block);
         if map.state_of(number..number + 1) != GroupState::NotStarted {
             bail!("That work-item has ended.");
+        }
+        if !self.inferior().host().is_some_and(|host| host.is_live()) {
+            bail!("That work-item is not in the core file: it had not started, or had ended.");
         }
         let stops_waves = |it: &&Breakpoint| {
             it.enabled

@@ -61,6 +61,8 @@ pub struct SpinningWaves {
     pub places: Vec<PolledPlace>,
     /// A few waves, each with an inactive lane that has got through the loop.
     pub past_lock: Vec<(ThreadKey, u32)>,
+    /// A lane of the first wave that spins elsewhere than the wave is said to be, and where.
+    pub apart: Option<(u32, WavePosition)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -121,7 +123,7 @@ impl StoppedWave for ExaminedWave<'_> {
             view.inferior.program.section_at(at).is_some_and(|(_, it)| it.name == ".text")
         };
         let (polling, past_lock) = (self.session.simulate_spin)(&view, dispatch, place, &is_code)?;
-        Some(Spin { polling, past_lock })
+        Some(Spin { polling, past_lock, lane: None })
     }
 }
 
@@ -259,7 +261,9 @@ impl Session {
             if examined == 4 * MOST_LISTED && spins.is_empty() {
                 break;
             }
-            let Some(Spin { polling, past_lock }) = self.find_spin(key, findings) else { continue };
+            let Some(Spin { polling, past_lock, lane }) = self.find_spin(key, findings) else {
+                continue;
+            };
             let index =
                 spins.iter().position(|known| known.polling == polling).unwrap_or_else(|| {
                     spins.push(SpinningWaves {
@@ -267,6 +271,9 @@ impl Session {
                         polling,
                         places: Vec::new(),
                         past_lock: Vec::new(),
+                        apart: lane
+                            .map(|lane| (lane, self.position_of_lane(key, lane)))
+                            .filter(|(_, position)| *position != crowd.position),
                     });
                     spins.len() - 1
                 });

@@ -66,6 +66,13 @@ impl Explainer<'_> {
     fn show_spins(&self, waves: &WavesAtWork, indent: &str) {
         for spin in &waves.spins {
             say!(self.debugger, "{indent}{}: {}.", self.spin_text(spin), self.crowd(&spin.waves));
+            if let Some((lane, position)) = &spin.apart {
+                say!(
+                    self.debugger,
+                    "{indent}  That is in lanes that are apart from the rest, such as lane {lane}, in {}.",
+                    position_text(position)
+                );
+            }
             for &(key, lane) in &spin.past_lock {
                 say!(
                     self.debugger,

@@ -54,7 +54,7 @@ impl Debugger {
         }
     }
 
-    fn show_event(&mut self, event: &Event) {
+    pub fn show_event(&mut self, event: &Event) {
         match event {
             Event::Changed(Change::Question) => return self.answer_question(),
             // The stop may be what Ctrl-C in a script has brought about, and printers are to show it.
