@@ -82,6 +82,7 @@ int main(int, char **argv) {
     if (what == "stray") stray<<<1, 32>>>(out, 1L << 40);
     if (what == "misaligned") stray<<<1, 32>>>(out, 2);
     if (what == "load") load<<<1, 32>>>(out, 1L << 38);
+    if (what == "zeros") cudaMemset(out, 0, 1024), load<<<1, 32>>>(out, 1L << 38);
     if (what == "overrun") overrun<<<1, 32>>>(out, 1 << 20);
     if (what == "trap") give_up<<<1, 32>>>(9);
     int status = cudaDeviceSynchronize();

@@ -40,4 +40,5 @@ int main(int, char **argv) {
     std::printf("status %d, first %d\n", status, first);
     std::fflush(stdout);
     if (what == "abruptly") _exit(0);
+    if (what == "exec") execlp("true", "true", nullptr);
 }

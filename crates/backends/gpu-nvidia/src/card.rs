@@ -35,6 +35,10 @@ pub struct Grid {
     pub info: GridInfo,
     pub dispatch: u64,
     first_warp: u64,
+    /// Its last block has been seen.
+    pub has_started_whole: bool,
+    /// A block's bytes of shared memory, and a thread's registers.
+    pub resources: std::cell::OnceCell<(u32, u32)>,
     pub apertures: std::cell::OnceCell<Apertures>,
 }
 
@@ -167,7 +171,7 @@ impl Grid {
         blocks.fold(self.warps_per_block(), |all, &count| all.wrapping_mul(count.into()))
     }
 
-    fn warps_per_block(&self) -> u64 {
+    pub fn warps_per_block(&self) -> u64 {
         self.info.block_size.iter().product::<u32>().div_ceil(WARP_SIZE).into()
     }
 }
@@ -241,13 +245,8 @@ impl Card {
         (0..).zip(&self.devices).filter(|(_, it)| is_used(it)).map(|(index, _)| index).collect()
     }
 
-    /// False if the last block of each running kernel has started, and is still there.
-    pub fn may_have_blocks_waiting(&self) -> bool {
-        self.grids.values().filter(|grid| !grid.info.is_drivers).any(|grid| {
-            let end = grid.first_warp.saturating_add(grid.warp_count());
-            let last_block = ThreadId(end.saturating_sub(grid.warps_per_block()))..ThreadId(end);
-            self.slots.range(last_block).next().is_none()
-        })
+    fn context_count(&self) -> u32 {
+        self.devices.iter().map(|device| device.contexts).sum()
     }
 
     /// The real pc of each lane that is in code of ours.
@@ -311,6 +310,9 @@ impl Card {
                 self.events.push(GpuEvent::Warning(warning));
             }
         }
+        if self.context_count() > 1 {
+            self.hooks.restore_copies(&self.api);
+        }
         if self.phase == Phase::Starting {
             self.go_live();
         }
@@ -336,7 +338,7 @@ impl Card {
             }
             Event::ImageUnloaded { handle } if self.images.bytes(handle).is_some() => {
                 self.images.remove(handle);
-                self.hooks.forget_image(handle);
+                self.hooks.forget_image(&self.api, handle);
                 self.sites.retain(|address| self.images.code_at(address).is_some());
                 return Ok(true);
             }
@@ -362,7 +364,7 @@ impl Card {
         if self.images.bytes(handle).is_none() && sm == wb_sass::assemble::SM {
             match self.phase {
                 Phase::Attaching => self.hooks.adopt(&self.api, device, handle, &bytes),
-                Phase::Live if self.hooks.device == Some(device) => {
+                Phase::Live if self.hooks.device == Some(device) && self.context_count() == 1 => {
                     self.hooks.patch(&self.api, handle, &bytes);
                 }
                 _ => {}
@@ -410,6 +412,7 @@ impl Card {
         self.grids.retain(|key, _| resident.contains(key));
         let noted = self.note_hits();
         self.sites.fences.clear();
+        self.hooks.open_pads(&self.api)?;
         noted
     }
 
@@ -421,6 +424,9 @@ impl Card {
         if self.escort_some()? {
             self.notifier.notify();
             return Ok(false);
+        }
+        if self.may_any_block_wait() {
+            self.hooks.close_pads(&self.api, &self.displaced_pcs())?;
         }
         self.plant_plan()?;
         for device in self.devices_in_use() {
@@ -469,6 +475,8 @@ impl Card {
                         info,
                         dispatch,
                         first_warp,
+                        has_started_whole: false,
+                        resources: Default::default(),
                         apertures: Default::default(),
                     });
                     if !info.is_drivers {
@@ -478,7 +486,10 @@ impl Card {
                 }
             };
             if !grid.info.is_drivers {
-                let id = ThreadId(grid.first_warp.wrapping_add(grid.place(warp).1));
+                let (_, rank) = grid.place(warp);
+                grid.has_started_whole |=
+                    rank.saturating_add(grid.warps_per_block()) >= grid.warp_count();
+                let id = ThreadId(grid.first_warp.wrapping_add(rank));
                 self.slots.insert(id, WarpSlot { device: index, sm, warp: place });
             }
         }
@@ -486,11 +497,11 @@ impl Card {
     }
 
     /// Has the devices' next run leave nothing of the debugger's in the program's way.
-    pub fn release_all(&mut self) -> TargetResult<()> {
+    pub fn release_all(&mut self) {
         self.hits = Hits::default();
         self.sites.breakpoints.clear();
         self.sites.checked.clear();
         self.sites.guards.clear();
-        Ok(self.hooks.unpatch(&self.api)?)
+        self.hooks.unpatch(&self.api);
     }
 }

@@ -42,11 +42,13 @@ enum Moment {
     ChangeOfLimit,
     UnloadOfCode,
     EndOfContext,
+    Exec,
     Exit,
 }
 
 /// After these, a fault that the driver has not announced could no longer be found or placed.
-const LAST_CHANCES: [Moment; 3] = [Moment::UnloadOfCode, Moment::EndOfContext, Moment::Exit];
+const LAST_CHANCES: [Moment; 4] =
+    [Moment::UnloadOfCode, Moment::EndOfContext, Moment::Exec, Moment::Exit];
 const LOOKS_DURING_TEARDOWN: u32 = 8;
 
 impl Moment {
@@ -79,6 +81,7 @@ impl Moment {
                 "cuDevicePrimaryCtxRelease_v2",
                 "cuCtxDestroy_v2",
             ],
+            Self::Exec => return ("libc.so", &["execve", "execveat", "fexecve"]),
             Self::Exit => return ("libc.so", &["exit", "_exit"]),
         };
         (process::LIBRARY, names)
@@ -177,7 +180,7 @@ impl Connection {
 
     fn end(&mut self) {
         if let Some(mut card) = self.card.take().filter(|card| card.phase != Phase::Saved) {
-            _ = card.hooks.unpatch(&card.api);
+            card.hooks.unpatch(&card.api);
             self.turns.give_up(self.pid);
         }
     }
@@ -251,7 +254,7 @@ impl Connection {
                     card.suspend()?;
                 }
             }
-            (Moment::UnloadOfCode, Some(card)) => card.look_for_fault()?,
+            (Moment::UnloadOfCode | Moment::Exec, Some(card)) => card.look_for_fault()?,
             (Moment::EndOfContext, Some(card)) => {
                 card.look_for_fault()?;
                 card.looks_to_skip = LOOKS_DURING_TEARDOWN;
@@ -423,7 +426,10 @@ impl Connection {
                 Some(DriverCall::Call(process::export(host, "cudbgApiDetach")?)),
             ),
             // A thread that is in the middle of a fork could make no call.
-            _ => (Handshake::Released, card.release_all().map(|()| Some(DriverCall::Run(MOMENT)))?),
+            _ => {
+                card.release_all();
+                (Handshake::Released, Some(DriverCall::Run(MOMENT)))
+            }
         };
         self.handshake = handshake;
         Ok(call)
@@ -439,7 +445,8 @@ impl Connection {
         }
         let released = match card.phase {
             Phase::Live if card.suspended => {
-                card.release_all().and_then(|()| card.resume(None, Vec::new())).map(drop)
+                card.release_all();
+                card.resume(None, Vec::new()).map(drop)
             }
             _ => Ok(()),
         };

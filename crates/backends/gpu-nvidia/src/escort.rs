@@ -4,13 +4,13 @@
 use std::collections::BTreeSet;
 
 use wb_sass::{Flow, SIZE};
-use wb_target::{TargetResult, ThreadId};
+use wb_target::{GpuEvent, TargetResult, ThreadId};
 
 use crate::api::WarpSlot;
 use crate::card::Card;
 use crate::placement::Placement;
+use crate::room::Multiprocessor;
 use crate::short_move::ShortMove;
-
 use crate::sites::Site;
 use crate::warps::Warp;
 
@@ -24,15 +24,15 @@ struct Zones {
     relays: BTreeSet<u64>,
     /// No warp may be here.
     forbidden: BTreeSet<u64>,
-    /// Breakpoints that the driver must not step warps off just now. It lifts them to do so, and a
-    /// block that found room to start would run past.
-    no_stepping: BTreeSet<u64>,
+    /// Where the driver must not step warps off breakpoints just now. See [`crate::room`].
+    with_room: BTreeSet<Multiprocessor>,
+    /// Breakpoints on exits, while blocks wait: a step off one makes room.
+    exits: BTreeSet<u64>,
 }
 
 impl Card {
     fn zones(&self) -> Zones {
-        let mut zones = Zones::default();
-        let has_waiting_blocks = self.may_have_blocks_waiting();
+        let mut zones = Zones { with_room: self.multiprocessors_with_room(), ..Zones::default() };
         for (&address, site) in &self.sites.plan {
             match site {
                 Site::Planted(Placement::Escorted | Placement::Risky) => {
@@ -42,12 +42,9 @@ impl Card {
                     zones.relays.extend(traps);
                     zones.forbidden.extend(way);
                 }
-                // An exit makes more room.
-                Site::Planted(Placement::Plain) if has_waiting_blocks => {
+                Site::Planted(Placement::Plain) if self.may_any_block_wait() => {
                     let flow = self.instruction_at(address).map(|it| it.flow(address));
-                    if !self.hits.is_room_taken || flow == Some(Flow::Exit) {
-                        zones.no_stepping.insert(address);
-                    }
+                    zones.exits.extend((flow == Some(Flow::Exit)).then_some(address));
                 }
                 Site::Planted(Placement::Plain) | Site::Hooked { .. } => {}
             }
@@ -55,19 +52,23 @@ impl Card {
         zones
     }
 
-    fn is_in_the_way(&self, zones: &Zones, id: ThreadId, warp: &Warp) -> bool {
+    fn is_in_the_way(&self, zones: &Zones, id: ThreadId, (slot, warp): (WarpSlot, &Warp)) -> bool {
         let pc = warp.pc();
         let was_seen = self.hits.seen_at.get(&id) == Some(&pc);
         // The driver steps a warp off the breakpoint that it has trapped at.
         let is_left_to_driver = self.hits.trapped_at.get(&id) == Some(&warp.real_pc())
-            && !zones.no_stepping.contains(&pc);
+            && !zones.with_room.contains(&(slot.device, slot.sm))
+            && !zones.exits.contains(&pc);
         let is_past_hook = warp.real_pc() != pc;
         let is_at_site = match self.sites.plan.get(&pc) {
             Some(Site::Planted(Placement::Plain)) => {
                 was_seen && !is_left_to_driver && !is_past_hook
             }
             Some(Site::Planted(Placement::Escorted | Placement::Risky)) => was_seen || is_past_hook,
-            Some(Site::Hooked { .. }) => was_seen && self.hooks.is_before_pad(warp.real_pc()),
+            // It is still at the pad only if the function has no other to go over to.
+            Some(&Site::Hooked { pad }) => {
+                was_seen && (warp.real_pc() == pad || self.hooks.is_before_pad(warp.real_pc()))
+            }
             Some(Site::Planted(Placement::Relayed { .. })) | None => false,
         };
         let is_relayed = zones.relays.contains(&pc) && (was_seen || is_past_hook);
@@ -84,7 +85,7 @@ impl Card {
         }
         let zones = self.zones();
         let warps = self.slots.keys().filter_map(|&id| Some((id, self.warp(id).ok()?)));
-        let mut in_the_way = warps.filter(|(id, (_, warp))| self.is_in_the_way(&zones, *id, warp));
+        let mut in_the_way = warps.filter(|&(id, warp)| self.is_in_the_way(&zones, id, warp));
         let Some(first @ (first_id, (slot, warp))) = in_the_way.next() else { return Ok(false) };
         let pc = warp.pc();
         let is_alike = |(_, (other_slot, other)): &(ThreadId, (WarpSlot, &Warp))| {
@@ -92,7 +93,10 @@ impl Card {
         };
         let group = [first].into_iter().chain(in_the_way.filter(is_alike));
         let group: Vec<ThreadId> = group.map(|(id, _)| id).collect();
-        let is_goal = |pc| self.sites.plan.contains_key(&pc) || !zones.forbidden.contains(&pc);
+        // One that is left just past a breakpoint may be moved back, and stop there again.
+        let is_plain = self.sites.plan.get(&pc) == Some(&Site::Planted(Placement::Plain));
+        let is_clear = |at| !(zones.forbidden.contains(&at) || is_plain && at == pc + SIZE);
+        let is_goal = |at| self.sites.plan.contains_key(&at) || is_clear(at);
         let ShortMove { ids, stops, must_step } = self.short_move(group, pc, &is_goal);
 
         let known: BTreeSet<ThreadId> = self.slots.keys().copied().collect();
@@ -104,11 +108,25 @@ impl Card {
         };
         self.note_ends_and_faults()?;
         self.sites.fences = fences;
-        // A move ends when the first new block is held, which may be before the last has started.
-        self.hits.is_room_taken = self.slots.keys().all(|id| known.contains(id));
+        self.warn_of_warps_past_entry(pc, &known);
         for id in ids {
             *self.hits.escorts.entry(id).or_default() += if could_move { 1 } else { MOST_MOVES };
         }
         Ok(true)
+    }
+
+    /// New blocks are held at their kernel's entry, but not while warps are moved from there.
+    fn warn_of_warps_past_entry(&mut self, moved_from: u64, known: &BTreeSet<ThreadId>) {
+        let has_passed = |(slot, warp): (WarpSlot, &Warp)| {
+            self.grid_of(slot, warp).info.entry == moved_from && warp.pc() != moved_from
+        };
+        let new = self.slots.keys().filter(|id| !known.contains(id));
+        let count = new.filter(|&&id| self.warp(id).is_ok_and(has_passed)).count();
+        if count > 0 && self.sites.is_breakpoint(moved_from) {
+            self.events.push(GpuEvent::Warning(format!(
+                "{count} warps have started without stopping at the kernel's very first \
+                 instruction. A breakpoint on its name or on a line is safer."
+            )));
+        }
     }
 }

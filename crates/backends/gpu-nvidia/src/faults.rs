@@ -124,7 +124,7 @@ impl Card {
     }
 
     /// Whether the active lanes have come straight from `start`, with these registers unchanged.
-    fn has_kept(&self, warp: &Warp, start: u64, registers: Range<u32>) -> bool {
+    pub fn has_kept(&self, warp: &Warp, start: u64, registers: Range<u32>) -> bool {
         let keeps = |pc: u64| {
             self.instruction_at(pc).is_some_and(|it| {
                 let (_, written) = it.written();
@@ -139,23 +139,32 @@ impl Card {
         start <= warp.pc() && (start..warp.pc()).step_by(SIZE as usize).all(keeps)
     }
 
-    /// A load often overwrites its own address. But one that fails gives zero, so a lane is known
-    /// to be at fault if every other has got something else.
-    fn only_failed_load(&self, id: ThreadId, warp: &Warp, size: u32) -> Option<Fault> {
-        let (_, result) = self.instruction_at(warp.error_pc?)?.written();
-        if result.is_empty() || !self.has_kept(warp, warp.error_pc? + SIZE, result.clone()) {
-            return None;
-        }
-        let is_zero = |&index: &u32| {
-            let word = |number| self.read_register(Lane { thread: id, index }, general(number));
-            result.clone().all(|number| word(number).map_or(true, |it| little_endian(&it) == 0))
+    fn unreachable_of(&self, all: Vec<(Lane, Address)>) -> Vec<(Lane, Address)> {
+        let reaches: Vec<Reach> = all.iter().map(|&(lane, at)| self.reach(lane, at)).collect();
+        // Where other lanes' addresses are in the dump, the array is not the host's.
+        let is_bad = |reach: &Reach| {
+            *reach == Reach::Unmapped
+                || *reach == Reach::NotInDump && reaches.contains(&Reach::Mapped)
         };
-        let [lane] = lanes_of(warp.active).filter(is_zero).collect::<Vec<_>>()[..] else {
-            return None;
-        };
-        let access = Access { kind: AccessKind::Load, bytes: size.into() };
-        let problem = Problem::BadAccess { access, address: None, reason: BadAddress::Unmapped };
-        Some(Fault::new(1 << lane, None, problem))
+        all.into_iter().zip(&reaches).filter(|it| is_bad(it.1)).map(|it| it.0).collect()
+    }
+
+    fn culprits_of_load(
+        &self,
+        id: ThreadId,
+        warp: &Warp,
+        load: u64,
+        access: MemoryAccess,
+    ) -> Option<Fault> {
+        let suspects = self.suspects_of_load(id, warp, load);
+        let bad = self.unreachable_of(self.addresses_of_load(&suspects, warp, load));
+        access_fault(access, &bad, false).or_else(|| {
+            let [only] = suspects[..] else { return None };
+            let access = Access { kind: AccessKind::Load, bytes: access.size.into() };
+            let problem =
+                Problem::BadAccess { access, address: None, reason: BadAddress::Unmapped };
+            Some(Fault::new(1 << only.index, None, problem))
+        })
     }
 
     /// The hardware flags every lane, so the culprits are found by trying each lane's address.
@@ -163,8 +172,11 @@ impl Card {
         let start = warp.error_pc?;
         let access = self.instruction_at(start).filter(|it| !it.is_guarded())?.memory_access()?;
         if !self.has_kept(warp, start, access.low_register..access.low_register + 2) {
-            let is_bad_load = !access.is_store && BAD_ADDRESS.contains(&exception);
-            return if is_bad_load { self.only_failed_load(id, warp, access.size) } else { None };
+            // Otherwise the active lanes may not be those that made it.
+            let is_bad_load = !access.is_store
+                && BAD_ADDRESS.contains(&exception)
+                && self.has_kept(warp, start, 0..0);
+            return if is_bad_load { self.culprits_of_load(id, warp, start, access) } else { None };
         }
         let is_misaligned = MISALIGNED.contains(&exception);
         let lanes = lanes_of(warp.active).map(|index| Lane { thread: id, index });
@@ -173,13 +185,7 @@ impl Card {
         if is_misaligned {
             bad.retain(|(_, address)| !address.offset.is_multiple_of(access.size.into()));
         } else if BAD_ADDRESS.contains(&exception) {
-            let reaches: Vec<Reach> = bad.iter().map(|&(lane, at)| self.reach(lane, at)).collect();
-            // Where other lanes' addresses are in the dump, the array is not the host's.
-            let is_bad = |reach: &Reach| {
-                *reach == Reach::Unmapped
-                    || *reach == Reach::NotInDump && reaches.contains(&Reach::Mapped)
-            };
-            bad = bad.into_iter().zip(&reaches).filter(|it| is_bad(it.1)).map(|it| it.0).collect();
+            bad = self.unreachable_of(bad);
         } else {
             return None;
         }

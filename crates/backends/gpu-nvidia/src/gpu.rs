@@ -202,6 +202,10 @@ impl Gpu for NvidiaGpu {
         self.0.card.iter().flat_map(|card| card.slots.keys().map(|&id| card.wave(id))).collect()
     }
 
+    fn unstarted_groups(&self, dispatch: u64) -> Option<Vec<std::ops::Range<u64>>> {
+        self.card().ok()?.has_started_all_blocks(dispatch).then(Vec::new)
+    }
+
     fn set_precise_memory(&mut self, _: bool) -> TargetResult<()> {
         unsupported("precise reporting of memory accesses")
     }

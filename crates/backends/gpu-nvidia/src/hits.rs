@@ -31,7 +31,10 @@ fn slowness(obstacle: Obstacle) -> GpuEvent {
         Obstacle::Function => "only in sm_90 code built with -G, and loaded under the debugger",
         Obstacle::Instruction => "only at the start of a line, and not of every line",
         Obstacle::Stack => "only where the stack has room to spare",
-        Obstacle::Condition => "only on coordinates, arguments and local variables",
+        Obstacle::Condition => {
+            "only in simple arithmetic on coordinates, arguments and local variables"
+        }
+        Obstacle::Pads => "only at a few places in each function, and other breakpoints have those",
     };
     GpuEvent::Notice(format!(
         "[Each warp stops to have its condition tested, which is slow. The card tests one {limit}]"
@@ -65,8 +68,6 @@ pub struct Hits {
     pub left_to_filter: BTreeSet<ThreadId>,
     /// How often each warp has been moved out of the way of the next run.
     pub escorts: BTreeMap<ThreadId, u32>,
-    /// No block started during the last of those moves, so none will until a warp ends.
-    pub is_room_taken: bool,
     /// Warps that have executed a `__brkpt()`, and have yet to be reported.
     own_breakpoints: BTreeSet<ThreadId>,
     /// How many warps have stopped in vain at each breakpoint.
@@ -91,7 +92,6 @@ impl Hits {
         self.trapped_at.clear();
         self.left_to_filter.clear();
         self.escorts.clear();
-        self.is_room_taken = false;
         self.own_breakpoints.clear();
     }
 }
@@ -106,7 +106,7 @@ impl Card {
             let pc = warp.pc();
             let real_pc = warp.real_pc();
             // One that has come to a pad would trap there next, but the pad is about to be left.
-            if warp.broken || self.sites.is_pad(real_pc) {
+            if warp.broken || self.sites.is_pad(real_pc) || self.hooks.is_in_closed_pad(real_pc) {
                 self.hits.untested.insert(id);
                 self.hits.seen_at.insert(id, pc);
                 self.hits.trapped_at.insert(id, real_pc);
@@ -144,11 +144,14 @@ impl Card {
             let before = self.hits.seen_at.remove(&id);
             let Ok((_, warp)) = self.warp(id) else { continue };
             let pc = warp.pc();
-            if !has_stopped(warp) {
-                // The move ends when one warp arrives. This one has yet to leave our code.
-                if before == Some(pc) && warp.real_pc() != pc {
-                    self.hits.seen_at.insert(id, pc);
-                }
+            let has_stopped = has_stopped(warp);
+            // A move ends when one warp arrives, and another may not have set out, or left our code.
+            let may_lag = ids.len() > 1 || !has_stopped && warp.real_pc() != pc;
+            if may_lag && before == Some(pc) {
+                self.hits.seen_at.insert(id, pc);
+                continue;
+            }
+            if !has_stopped {
                 continue;
             }
             self.hits.seen_at.insert(id, pc);

@@ -6,6 +6,7 @@
 
 mod api;
 mod asserts;
+mod bad_loads;
 mod card;
 mod connection;
 mod detour;
@@ -24,6 +25,7 @@ mod look_timer;
 mod placement;
 mod process;
 mod recording;
+mod room;
 mod route;
 mod short_move;
 mod sites;

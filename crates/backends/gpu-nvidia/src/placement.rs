@@ -62,7 +62,7 @@ impl<'a> ControlFlow<'a> {
     }
 
     /// Whether lanes can come to an address other than by running into it.
-    fn is_label(&self, at: u64) -> bool {
+    pub fn is_label(&self, at: u64) -> bool {
         self.sources.contains_key(&at) || self.has_indirect_jump && !self.falls_through(at - SIZE)
     }
 

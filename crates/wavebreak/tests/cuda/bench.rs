@@ -92,8 +92,11 @@ fn conditions_on_the_card(program: &[String], at_store: &str) {
     let commands = [at_store, "run", &change, STAMP, "continue", STAMP, "print id"];
     println!("condition changed at a stop: {:.2} s", time(&ours, &commands, "$1 = 16000000"));
     if let Some(baseline) = std::env::var_os("BASELINE") {
-        let [new, old] = [&ours, Path::new(&baseline)].map(|it| time(it, &["run"], "status 0"));
-        println!("no condition: {new:.2} s, {:.2} x the baseline ({old:.2} s)", new / old);
+        let commands = vec!["run".into()];
+        let work =
+            Work { name: "", program: program.into(), commands, expected: "status 0", runs: 11 };
+        let [new, old] = work.medians([&ours, Path::new(&baseline)]);
+        println!("no condition: {new:.3} s, {:.3} x the baseline ({old:.3} s)", new / old);
     }
 }
 

@@ -27,6 +27,8 @@ struct Armed {
     is_retired: bool,
     /// Its pad now leads into the filter of this block, which must stay while it has lanes.
     feeds: Option<u64>,
+    /// Its pad leads back to itself.
+    is_closed: bool,
 }
 
 /// Why the card cannot test a condition.
@@ -38,6 +40,8 @@ pub enum Obstacle {
     Instruction,
     Stack,
     Condition,
+    /// Other breakpoints have all the function's pads.
+    Pads,
 }
 
 #[derive(Default)]
@@ -155,8 +159,7 @@ impl Hooks {
     }
 
     /// Has a hook use another pad, if warps are at its own. They then go on from where there is no
-    /// breakpoint, and the driver need not step them off one. When it does, some stop twice, and
-    /// blocks that start meanwhile do not stop at all.
+    /// breakpoint. The driver does not always get them off one, and they would stop twice.
     pub fn leave_pad(
         &mut self,
         api: &Api,
@@ -171,6 +174,30 @@ impl Hooks {
         let (Some(armed), Some(pad)) = (armed, unused) else { return Ok(()) };
         armed.earlier_pads.push(std::mem::replace(&mut armed.pad, pad));
         armed.write_way_to_pad(api)
+    }
+
+    /// For a run of the whole device. A warp that comes to a pad while the driver has its breakpoints
+    /// lifted then goes round until they are back.
+    pub fn close_pads(&mut self, api: &Api, occupied: &BTreeSet<u64>) -> crate::api::Result {
+        let in_use = self.arming.all.iter_mut().filter(|armed| !armed.is_retired);
+        for armed in in_use.filter(|armed| armed.pad.is_empty(occupied)) {
+            write_code(api, armed.pad.link, &[assemble::jump(armed.pad.address)])?;
+            armed.is_closed = true;
+        }
+        Ok(())
+    }
+
+    pub fn is_in_closed_pad(&self, pc: u64) -> bool {
+        let mut closed = self.arming.all.iter().filter(|armed| armed.is_closed);
+        closed.any(|armed| armed.pad.stretches().iter().any(|it| it.contains(&pc)))
+    }
+
+    pub fn open_pads(&mut self, api: &Api) -> crate::api::Result {
+        for armed in self.arming.all.iter_mut().filter(|armed| armed.is_closed) {
+            armed.write_way_to_pad(api)?;
+            armed.is_closed = false;
+        }
+        Ok(())
     }
 
     /// Whether a lane that is shown at an armed hook has its filter still to come.
@@ -216,7 +243,8 @@ impl Hooks {
         match self.by_address.get(&address) {
             None => Some(Obstacle::Instruction),
             Some(_) if !function.has_room_on_stack || self.is_stack_small => Some(Obstacle::Stack),
-            Some(&hook) => filter_for(condition, hook, 0).is_none().then_some(Obstacle::Condition),
+            Some(&hook) if filter_for(condition, hook, 0).is_none() => Some(Obstacle::Condition),
+            Some(_) => self.free_pad(address).is_none().then_some(Obstacle::Pads),
         }
     }
 
@@ -256,6 +284,7 @@ impl Hooks {
             filter,
             is_retired: false,
             feeds: None,
+            is_closed: false,
         };
         let test = armed.filter.as_ref().map_or(&[][..], |filter| &filter.code);
         write_code(api, block, &[test, &hook.stand_in()].concat())?;

@@ -47,6 +47,21 @@ impl Patch {
     }
 }
 
+impl PatchedImage {
+    /// The driver loads every context's functions from the one copy, but slots lead back to only one
+    /// of them. It may have freed the copy, so only what is still ours is changed.
+    fn restore_copy(&self, api: &Api) {
+        let Some(copy) = self.copy else { return };
+        for (offset, original, changed) in self.patches.iter().flat_map(Patch::changes) {
+            let mut present = [0; SIZE as usize];
+            let address = copy + offset as u64;
+            if api.read_program(address, &mut present).is_ok() && present == changed.bytes() {
+                _ = api.write_program(address, &original.bytes());
+            }
+        }
+    }
+}
+
 fn padding() -> Instruction {
     const AS_COMPILED: u128 = 0x000f_c000 << 96 | 0x7918;
     Instruction::decode(assemble::SM, &AS_COMPILED.to_le_bytes()).expect("it has the size")
@@ -275,8 +290,8 @@ impl Hooks {
         Ok(())
     }
 
-    pub fn forget_image(&mut self, handle: u64) {
-        self.images.remove(&handle);
+    pub fn forget_image(&mut self, api: &Api, handle: u64) {
+        self.images.remove(&handle).inspect(|image| image.restore_copy(api));
         for (start, function) in self.functions.extract_if(.., |_, it| it.image == handle) {
             for (_, hook) in self.by_address.extract_if(start..function.end, |_, _| true) {
                 self.by_slot.remove(&hook.slot);
@@ -285,18 +300,19 @@ impl Hooks {
         }
     }
 
-    /// Takes the hooks out of the functions that are yet to be loaded, whose slots nobody would
-    /// fill once we have gone.
-    pub fn unpatch(&mut self, api: &Api) -> crate::api::Result {
+    /// Functions that are loaded from now on get no hooks.
+    pub fn restore_copies(&self, api: &Api) {
+        self.images.values().for_each(|image| image.restore_copy(api));
+    }
+
+    /// Nobody would fill the slots of a function that is loaded once we have gone.
+    pub fn unpatch(&mut self, api: &Api) {
         self.device = None;
+        self.restore_copies(api);
         for image in self.images.values_mut() {
-            let Some(copy) = image.copy.take() else { continue };
-            for patch in image.patches.extract_if(.., |patch| !patch.is_loaded) {
-                for (offset, original, _) in patch.changes() {
-                    api.write_program(copy + offset as u64, &original.bytes())?;
-                }
+            if image.copy.take().is_some() {
+                image.patches.retain(|patch| patch.is_loaded);
             }
         }
-        Ok(())
     }
 }

@@ -139,7 +139,8 @@ hooks! {
     WaitsForDefaultStream "looked_up": "cuMemcpyDtoH_v2";
     WaitsForContext "looked_up": "cuCtxSynchronize";
     WaitsForGivenContext "looked_up": "cuCtxSynchronize_v2";
-    EndsContext "looked_up": "cuDevicePrimaryCtxReset_v2" "cuCtxDestroy_v2";
+    EndsContext "looked_up": "cuDevicePrimaryCtxReset" "cuDevicePrimaryCtxReset_v2"
+        "cuDevicePrimaryCtxRelease" "cuDevicePrimaryCtxRelease_v2" "cuCtxDestroy_v2";
     FindsCudaFunction "WAVEBREAK": "cuGetProcAddress" "cuGetProcAddress_v2";
 }
 

@@ -1,0 +1,105 @@
+//! Whether blocks are waiting to start, and where there is room for one.
+//!
+//! When the device goes on, the driver lifts all breakpoints to step the warps that have trapped. A
+//! block that starts on their multiprocessor meanwhile runs past, and so may hundreds after it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::api::WarpSlot;
+use crate::card::{Card, Device, Grid};
+use crate::warps::Warp;
+
+/// A device, and a multiprocessor of it.
+pub type Multiprocessor = (u32, u32);
+
+/// How many warps of one kernel a multiprocessor has registers for.
+fn warps_by_registers(per_thread: u32) -> u64 {
+    const QUARTERS: u32 = 4;
+    const PER_LANE: u32 = 512;
+    const GRANULE: u32 = 8;
+    (QUARTERS * (PER_LANE / per_thread.clamp(1, PER_LANE).next_multiple_of(GRANULE))).into()
+}
+
+/// No fewer than a multiprocessor of this compute capability can hold.
+fn most_blocks(capability: u16, shared_bytes: u32) -> usize {
+    let (blocks, kilobytes) = match capability {
+        75 => (16, 64),
+        80 | 87 => (32, 164),
+        86 => (16, 100),
+        89 | 120 | 121 => (32, 100),
+        90 | 100 | 103 => (32, 228),
+        _ => return usize::MAX,
+    };
+    blocks.min((kilobytes << 10) / shared_bytes.max(1)) as usize
+}
+
+impl Card {
+    fn residents(&self) -> BTreeMap<Multiprocessor, Vec<(WarpSlot, &Warp)>> {
+        let mut all: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (slot, warp) in self.slots.keys().filter_map(|&id| self.warp(id).ok()) {
+            all.entry((slot.device, slot.sm)).or_default().push((slot, warp));
+        }
+        all
+    }
+
+    /// Each with its device and number. Blocks start in order, and at once where there is nothing
+    /// else to run. Clusters can leave a few multiprocessors idle, but not most.
+    fn grids_with_blocks_waiting(&self) -> impl Iterator<Item = (&(u32, u64), &Grid)> {
+        let is_busy = |Device { state, agent, .. }: &Device| {
+            let in_use: BTreeSet<u32> = state.warps.keys().map(|&(sm, _)| sm).collect();
+            2 * in_use.len() > agent.cores as usize
+        };
+        self.grids.iter().filter(move |((device, _), grid)| {
+            !grid.info.is_drivers
+                && !grid.has_started_whole
+                && is_busy(&self.devices[*device as usize])
+        })
+    }
+
+    pub fn may_any_block_wait(&self) -> bool {
+        self.grids_with_blocks_waiting().next().is_some()
+    }
+
+    pub fn has_started_all_blocks(&self, dispatch: u64) -> bool {
+        self.suspended && self.grids_with_blocks_waiting().all(|it| it.1.dispatch != dispatch)
+    }
+
+    /// Those with warps that are not sure to be too full for a waiting block.
+    pub fn multiprocessors_with_room(&self) -> BTreeSet<Multiprocessor> {
+        let mut with_room = BTreeSet::new();
+        for (&(index, number), grid) in self.grids_with_blocks_waiting() {
+            let device = &self.devices[index as usize];
+            for (place, warps) in self.residents().into_iter().filter(|it| it.0.0 == index) {
+                let own: Vec<_> = warps.iter().filter(|it| it.1.grid == number).collect();
+                let blocks: BTreeSet<[u32; 3]> = own.iter().map(|it| it.1.block).collect();
+                let (shared_bytes, registers) = own.first().map_or((0, 0), |(slot, _)| {
+                    *grid.resources.get_or_init(|| self.api.resources(*slot).unwrap_or_default())
+                });
+                let with_one_more = |warps: usize| warps as u64 + grid.warps_per_block();
+                if with_one_more(warps.len()) <= device.agent.waves_per_core.into()
+                    && with_one_more(own.len()) <= warps_by_registers(registers)
+                    && blocks.len() < most_blocks(device.sm, shared_bytes)
+                {
+                    with_room.insert(place);
+                }
+            }
+        }
+        with_room
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn registers_are_given_out_in_eights_by_each_quarter() {
+        assert_eq!([32, 33, 72, 168, 255].map(warps_by_registers), [64, 48, 28, 12, 8]);
+    }
+
+    #[test]
+    fn shared_memory_limits_blocks_only_on_a_known_card() {
+        assert_eq!([0, 48 << 10, 200 << 10].map(|bytes| most_blocks(90, bytes)), [32, 4, 1]);
+        assert_eq!(most_blocks(130, 200 << 10), usize::MAX);
+    }
+}
