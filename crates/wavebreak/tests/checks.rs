@@ -160,7 +160,11 @@ fn nans_and_infinities_are_found_once_they_are_stored() {
 
 #[test]
 fn a_seed_gives_one_order_however_the_waves_are_observed() {
-    let program = compile("gpu/order.hip", &[]);
+    ["-O0", "-O2"].into_iter().for_each(order_is_the_seeds);
+}
+
+fn order_is_the_seeds(level: &str) {
+    let program = compile("gpu/order.hip", &[level]);
     let order = |options: &[&str]| {
         let output = Command::new(env!("CARGO_BIN_EXE_wavebreak"))
             .args(options)

@@ -430,8 +430,7 @@ handlers! {
     /// Ends every instruction that is checked. The immediate is what the block was lowered for in
     /// [`slot::HOLDS_UNDEFINED`].
     pub(crate) fn stop_if_found(registers, op, context) {
-        let is_unusual = |checking: &Checking<'_>| checking.knowledge.pending.is_some() || checking.order.is_some();
-        if context.checking.as_ref().is_some_and(is_unusual) && take_finding(context) {
+        if has_finding(context) {
             op.exit(Reason::Finding)
         } else if u64::from(registers.scalars[slot::HOLDS_UNDEFINED]) != op.immediate {
             context.target = op.next_pc();
@@ -440,6 +439,18 @@ handlers! {
             op.proceed(registers, context)
         }
     }
+
+    /// The same, but it stays in the block.
+    pub(crate) fn stop_only_if_found(registers, op, context) {
+        if has_finding(context) { op.exit(Reason::Finding) } else { op.proceed(registers, context) }
+    }
+}
+
+#[inline(always)]
+fn has_finding(context: &mut Context<'_>) -> bool {
+    let is_unusual =
+        |checking: &Checking<'_>| checking.knowledge.pending.is_some() || checking.order.is_some();
+    context.checking.as_ref().is_some_and(is_unusual) && take_finding(context)
 }
 
 /// Ends the instruction, and says whether it had a finding.

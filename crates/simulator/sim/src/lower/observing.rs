@@ -180,12 +180,15 @@ impl Builder {
         if self.may_trap {
             self.ops.push(Op::new(exceptions::stop_if_trapped));
         }
-        if self.may_find && goes_on {
+        let is_checked = self.may_find && goes_on;
+        // A turn ends before the checks can leave for another block, or it would last longer.
+        if self.may_yield {
+            self.ops.extend(is_checked.then(|| Op::new(check::stop_only_if_found)));
+            self.ops.push(Op::new(shuffle::yield_if_due));
+        }
+        if is_checked {
             let lowered_for = self.variant.mode & mode::HOLDS_UNDEFINED;
             self.ops.push(Op::new(check::stop_if_found).with_immediate(lowered_for.into()));
-        }
-        if self.may_yield {
-            self.ops.push(Op::new(shuffle::yield_if_due));
         }
     }
 }
