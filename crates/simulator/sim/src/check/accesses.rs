@@ -232,11 +232,11 @@ handlers! {
         op.proceed(registers, context)
     }
 
-    /// The immediate is not zero if it reaches beyond the work-group.
+    /// For one that reaches beyond the work-group.
     pub(crate) fn note_fence(registers, op, context) {
         if let Some(checking) = &mut context.checking {
             checking.wave.clock.fence();
-            if let (Some(operation), 1..) = (&context.dispatch.facts().operation, op.immediate) {
+            if let Some(operation) = &context.dispatch.facts().operation {
                 operation.note_habit(habit::FENCES);
             }
         }

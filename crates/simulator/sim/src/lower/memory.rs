@@ -116,12 +116,13 @@ impl Builder {
             let is_for_group = instruction.name == "buffer_gl0_inv"
                 || instruction.name.starts_with("global_")
                     && instruction.modifiers.scope < DEVICE_SCOPE;
-            let handler: Handler = if self.is_observed_for(watched::CHECKS) {
+            // Every `__syncthreads` has one for the group, which publishes nothing further.
+            let handler: Handler = if self.is_observed_for(watched::CHECKS) && !is_for_group {
                 check::note_fence
             } else {
                 control::memory_fence
             };
-            self.push(Op::new(handler).with_immediate((!is_for_group).into()));
+            self.push(Op::new(handler));
         } else if words.has(&["memtime", "memrealtime"]) {
             let tick = if words.has(&["memtime"]) { SHADER_TICK } else { REAL_TIME_TICK };
             self.read_clock(&self.target(instruction.destination()?)?, tick);
