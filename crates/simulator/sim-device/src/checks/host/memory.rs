@@ -167,15 +167,21 @@ impl Host {
         }
     }
 
-    /// Its margin is the rest of its last page.
-    pub(super) fn add_managed_variable(&mut self, exchange: &Exchange<'_>, start: u64, size: u64) {
-        // A runtime may put off the allocation.
-        let is_mapped = exchange.device.memory.snapshot().region(start).is_some();
-        if is_mapped && size > 0 && start.is_multiple_of(PAGE_SIZE) {
-            let reserved = start..(start + size).next_multiple_of(PAGE_SIZE);
-            let owner = Owner::Host;
-            let allocation = Allocation { start, size, reserved, owner, allocated_at: Vec::new() };
-            self.blocks.add(Held { is_managed: true, ..Held::unpadded(allocation) }, None);
+    /// The margin of each is the rest of its last page. A runtime may put off mapping one until a
+    /// kernel of its module is launched.
+    pub(super) fn add_managed_variables(&mut self, exchange: &Exchange<'_>) {
+        let is_mapped = |&mut (pointer, _): &mut (u64, u64)| {
+            exchange.device.memory.snapshot().region(exchange.word(pointer)).is_some()
+        };
+        for (pointer, size) in self.unmapped_variables.extract_if(.., is_mapped) {
+            let start = exchange.word(pointer);
+            if size > 0 && start.is_multiple_of(PAGE_SIZE) {
+                let reserved = start..(start + size).next_multiple_of(PAGE_SIZE);
+                let owner = Owner::Host;
+                let allocation =
+                    Allocation { start, size, reserved, owner, allocated_at: Vec::new() };
+                self.blocks.add(Held { is_managed: true, ..Held::unpadded(allocation) }, None);
+            }
         }
     }
 

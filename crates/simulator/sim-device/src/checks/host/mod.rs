@@ -90,6 +90,8 @@ pub struct Host {
     graph_transfers: GraphTransfers,
     /// The starts of the blocks that the program has registered.
     registered: HashSet<u64>,
+    /// Where the program keeps the address of each `__managed__` variable that is no block yet, and its size.
+    unmapped_variables: Vec<(u64, u64)>,
     /// For each thread, outermost first.
     open: HashMap<u32, Vec<OpenCall>>,
     /// What the message in hand has turned up.
@@ -119,6 +121,7 @@ impl Host {
             graphs: HashMap::new(),
             graph_transfers: GraphTransfers::default(),
             registered: HashSet::new(),
+            unmapped_variables: Vec::new(),
             open: HashMap::new(),
             fresh: Vec::new(),
             announced: Vec::new(),
@@ -233,6 +236,7 @@ impl Host {
             shares_memory: None,
         };
         let thread = message.thread;
+        self.add_managed_variables(exchange);
         match open.call {
             Call::AllocateFromHsa { .. } => self.begin_hsa_allocation(exchange, &mut open),
             Call::FreeToHsa => self.begin_hsa_free(exchange, &mut open),
@@ -282,14 +286,16 @@ impl Host {
             }
             Call::Free { stream } => self.end_free(exchange, &mut open, stream),
             Call::EndCapture { stream, result } => self.end_capture(stream, exchange.word(result)),
+            // It returns no status.
+            Call::AllocateVariable { result, size } => {
+                self.unmapped_variables.push((result, size));
+                self.add_managed_variables(exchange)
+            }
             _ if status != 0 => {}
             Call::AllocateFromHsa { result } => {
                 self.end_hsa_allocation(exchange, &mut open, result)
             }
             Call::Allocate(request) => self.end_allocation(exchange, &mut open, request),
-            Call::AllocateVariable { result, size } => {
-                self.add_managed_variable(exchange, exchange.word(result), size)
-            }
             Call::GetDevicePointer { result, host } => self.add_alias(exchange.word(result), host),
             Call::Instantiate { result, graph } => {
                 let executable = Holder::Executable(exchange.word(result));
