@@ -14,9 +14,10 @@ use crate::elf::Elf;
 
 fn only_moves(arch: Arch, mut code: &[u8]) -> bool {
     while let Ok(instruction) = decode(arch, arch.default_wave_size(), code) {
-        if !is_move(&instruction)
-            && !matches!(instruction.name, "v_writelane_b32" | "v_readlane_b32" | "s_nop")
-        {
+        // These make a generic address of a shared array's.
+        let converts = matches!(instruction.name, "s_cmp_lg_u32" | "s_cselect_b32");
+        let spills = matches!(instruction.name, "v_writelane_b32" | "v_readlane_b32" | "s_nop");
+        if !(is_move(&instruction) || converts || spills) {
             return false;
         }
         code = &code[instruction.size.into()..];
