@@ -17,11 +17,14 @@ const SKIPPED: &[(&str, &str)] = &[
     ("compiled-late", "it links with Debian 12's runtime, which has hipRTC in it"),
     ("copies", "it names its own processor"),
     ("matrix-tiles", "it names its own processor"),
+    ("early-line", "it expects the order in which Debian 12's compiler puts the code"),
     ("fork-", "what it tries is on the host"),
     ("hip-errors", "it expects the error codes of Debian 12's runtime"),
 ];
-const SKIPPED_WITH_ROCM_7: &[(&str, &str)] =
-    &[("faults", "it expects an abort, where this runtime returns an error")];
+const SKIPPED_WITH_ROCM_7: &[(&str, &str)] = &[
+    ("faults", "it expects an abort, where this runtime returns an error"),
+    ("lambda-statics", "this compiler does not say which instance a variable is of"),
+];
 
 /// Each target's name, and the compiler's flags for it.
 fn targets() -> Vec<(String, String)> {
@@ -63,7 +66,7 @@ pub fn main(arguments: &[String]) -> Result {
         let played = run(&mut transcripts::player(in_root()?, &[], reason_to_skip)?);
         // clang 21 crashes on a cooperative grid's barrier for gfx12 at -O0.
         let unbuildable: &[&str] =
-            if name.starts_with("gfx12") { &["--skip", "unoptimised"] } else { &[] };
+            if name.starts_with("gfx12") { &["--skip", "within_a_launch"] } else { &[] };
         let checked = run(in_root()?.arg(&checks).args(unbuildable));
         failed.extend(played.and(checked).is_err().then_some(name));
     }
