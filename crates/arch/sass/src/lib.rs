@@ -256,6 +256,11 @@ impl Instruction {
         (first..first + known, first..first + possible)
     }
 
+    /// The registers whose values it may change. Unoptimised code is full of copies in place.
+    pub fn may_change(self) -> Range<u32> {
+        if self.copy().is_some_and(|(to, from)| to == from) { 0..0 } else { self.written().1 }
+    }
+
     /// The destination and the source, if it copies a register in every lane.
     pub fn copy(self) -> Option<(u32, u32)> {
         (self.opcode() == MOV && self.field(9, 3) == 1 && !self.is_guarded())

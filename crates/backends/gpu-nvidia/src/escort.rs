@@ -33,6 +33,7 @@ struct Zones {
 impl Card {
     fn zones(&self) -> Zones {
         let mut zones = Zones { with_room: self.multiprocessors_with_room(), ..Zones::default() };
+        let has_waiting_blocks = self.may_any_block_wait();
         for (&address, site) in &self.sites.plan {
             match site {
                 Site::Planted(Placement::Escorted | Placement::Risky) => {
@@ -42,7 +43,7 @@ impl Card {
                     zones.relays.extend(traps);
                     zones.forbidden.extend(way);
                 }
-                Site::Planted(Placement::Plain) if self.may_any_block_wait() => {
+                Site::Planted(Placement::Plain) if has_waiting_blocks => {
                     let flow = self.instruction_at(address).map(|it| it.flow(address));
                     zones.exits.extend((flow == Some(Flow::Exit)).then_some(address));
                 }

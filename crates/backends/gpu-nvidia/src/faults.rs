@@ -127,13 +127,12 @@ impl Card {
     pub fn has_kept(&self, warp: &Warp, start: u64, registers: Range<u32>) -> bool {
         let keeps = |pc: u64| {
             self.instruction_at(pc).is_some_and(|it| {
-                let (_, written) = it.written();
                 let goes_on = matches!(it.flow(pc), Flow::Next | Flow::Barrier)
                     || it.flow(pc) == Flow::Jump(pc + SIZE);
-                let is_in_place = it.copy().is_some_and(|(to, from)| to == from);
-                let overwrites = registers.clone().any(|register| written.contains(&register));
+                let overwrites =
+                    registers.clone().any(|register| it.may_change().contains(&register));
                 // Lanes that rejoined the warp on the way never made the access.
-                goes_on && (is_in_place || !overwrites) && !it.joins_lanes()
+                goes_on && !overwrites && !it.joins_lanes()
             })
         };
         start <= warp.pc() && (start..warp.pc()).step_by(SIZE as usize).all(keeps)

@@ -67,9 +67,10 @@ impl Card {
     /// Those with warps that are not sure to be too full for a waiting block.
     pub fn multiprocessors_with_room(&self) -> BTreeSet<Multiprocessor> {
         let mut with_room = BTreeSet::new();
+        let residents = std::cell::LazyCell::new(|| self.residents());
         for (&(index, number), grid) in self.grids_with_blocks_waiting() {
             let device = &self.devices[index as usize];
-            for (place, warps) in self.residents().into_iter().filter(|it| it.0.0 == index) {
+            for (&place, warps) in residents.iter().filter(|it| it.0.0 == index) {
                 let own: Vec<_> = warps.iter().filter(|it| it.1.grid == number).collect();
                 let blocks: BTreeSet<[u32; 3]> = own.iter().map(|it| it.1.block).collect();
                 let (shared_bytes, registers) = own.first().map_or((0, 0), |(slot, _)| {

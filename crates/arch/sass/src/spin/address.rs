@@ -15,10 +15,7 @@ use crate::SIZE;
 fn changed_by(code: &Code, instructions: Range<u64>) -> Option<BTreeSet<u32>> {
     let mut changed = BTreeSet::new();
     for pc in instructions.step_by(SIZE as usize) {
-        let instruction = code.at(pc)?.instruction;
-        if instruction.copy().is_none_or(|(to, from)| to != from) {
-            changed.extend(instruction.written().1);
-        }
+        changed.extend(code.at(pc)?.instruction.may_change());
     }
     Some(changed)
 }

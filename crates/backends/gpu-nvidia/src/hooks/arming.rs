@@ -60,6 +60,10 @@ impl Pad {
         [self.address..self.address + PAD_SIZE, self.link..self.link + SIZE]
     }
 
+    fn contains(self, pc: u64) -> bool {
+        self.stretches().iter().any(|stretch| stretch.contains(&pc))
+    }
+
     fn is_empty(self, occupied: &BTreeSet<u64>) -> bool {
         self.stretches().into_iter().all(|stretch| occupied.range(stretch).next().is_none())
     }
@@ -188,8 +192,7 @@ impl Hooks {
     }
 
     pub fn is_in_closed_pad(&self, pc: u64) -> bool {
-        let mut closed = self.arming.all.iter().filter(|armed| armed.is_closed);
-        closed.any(|armed| armed.pad.stretches().iter().any(|it| it.contains(&pc)))
+        self.arming.all.iter().any(|armed| armed.is_closed && armed.pad.contains(pc))
     }
 
     pub fn open_pads(&mut self, api: &Api) -> crate::api::Result {
@@ -202,9 +205,7 @@ impl Hooks {
 
     /// Whether a lane that is shown at an armed hook has its filter still to come.
     pub fn is_before_filter(&self, pc: u64) -> bool {
-        let feeds = |armed: &Armed| {
-            armed.feeds.is_some() && armed.pad.stretches().iter().any(|it| it.contains(&pc))
-        };
+        let feeds = |armed: &Armed| armed.feeds.is_some() && armed.pad.contains(pc);
         self.is_hook(pc) || self.arming.all.iter().any(feeds)
     }
 
