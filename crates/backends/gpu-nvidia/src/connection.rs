@@ -441,7 +441,7 @@ impl Connection {
         };
         if card.has_faulted() {
             card.end_program();
-            return Err(TargetError::Failed(card.why_ended().into()));
+            return Err(TargetError::Failed(card.why_ended()));
         }
         let released = match card.phase {
             Phase::Live if card.suspended => {

@@ -238,6 +238,11 @@ impl Gpu for NvidiaGpu {
         if leaving { self.0.detach_call(host) } else { self.0.attach_call(host) }
     }
 
+    fn obstacle_to_detach(&self) -> Option<&'static str> {
+        let card = self.card().ok().filter(|card| card.phase != Phase::Saved)?;
+        card.has_faulted().then(|| card.why_doomed())
+    }
+
     fn detach(&mut self, host: &mut dyn HostAccess) -> TargetResult<()> {
         self.0.detach(host)
     }

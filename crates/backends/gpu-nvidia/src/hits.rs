@@ -399,18 +399,22 @@ impl Card {
         self.hits.health != Health::Good
     }
 
-    pub fn why_ended(&self) -> &'static str {
+    pub fn why_doomed(&self) -> &'static str {
         if self.api.has_hung() {
-            "The program is being ended: NVIDIA's driver has hung, so its kernels cannot go on."
+            "NVIDIA's driver has hung, so its kernels cannot go on"
         } else {
-            "The program is being ended: if it went on, NVIDIA's driver would drop the fault and \
-             tell it that the kernel had succeeded."
+            "if it went on, NVIDIA's driver would drop the fault and tell it that the kernel had \
+             succeeded"
         }
+    }
+
+    pub fn why_ended(&self) -> String {
+        format!("The program is being ended: {}.", self.why_doomed())
     }
 
     pub fn end_program(&mut self) {
         self.hits.health = Health::Killed;
-        self.events.push(GpuEvent::Warning(self.why_ended().into()));
+        self.events.push(GpuEvent::Warning(self.why_ended()));
         _ = Pid::from_raw(self.pid as i32).map(|pid| kill_process(pid, Signal::KILL));
     }
 }

@@ -180,6 +180,11 @@ pub trait Gpu: Target {
         Ok(None)
     }
 
+    /// Why the process must not go on without the debugger.
+    fn obstacle_to_detach(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Removes every breakpoint and watchpoint, lets all waves go, and leaves the process able to
     /// use its GPU.
     fn detach(&mut self, host: &mut dyn HostAccess) -> TargetResult<()>;

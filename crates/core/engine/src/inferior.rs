@@ -127,6 +127,17 @@ impl Inferior {
         self.process.as_ref().is_some_and(|process| process.attached)
     }
 
+    /// Why its process must not go on without the debugger.
+    pub fn obstacle_to_detach(&self) -> Option<&'static str> {
+        self.gpu()?.obstacle_to_detach()
+    }
+
+    /// The agent, multiprocessor and slot of one of its waves.
+    pub fn hardware_place(&self, thread: &crate::Thread) -> Option<[u64; 3]> {
+        let (multiprocessor, slot) = self.gpu()?.hardware_slot(thread.id)?;
+        Some([thread.wave.as_ref()?.agent, multiprocessor.into(), slot.into()])
+    }
+
     /// The inferior whose memory this one still shares, after a vfork.
     pub fn vfork_parent(&self) -> Option<InferiorId> {
         if let Some(Vfork::Child { parent, .. }) = self.process.as_ref()?.vfork {

@@ -111,9 +111,8 @@ impl Session {
 
     fn place_in_dump(&self, selection: Selection) -> Option<wb_corefile::LaneInDump> {
         let thread = self.engine.thread(selection.thread?).ok()?;
-        let agent = thread.wave.as_ref()?.agent;
-        let (multiprocessor, slot) = self.inferior().gpu()?.hardware_slot(thread.id)?;
-        Some([agent, multiprocessor.into(), slot.into(), selection.lane.into()])
+        let [agent, multiprocessor, slot] = self.inferior().hardware_place(thread)?;
+        Some([agent, multiprocessor, slot, selection.lane.into()])
     }
 
     fn open_host_core(&mut self, core: wb_corefile::Core) -> Result<OpenedCore> {

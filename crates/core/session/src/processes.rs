@@ -150,6 +150,9 @@ impl Session {
     pub fn detach(&mut self, id: InferiorId) -> Result<u32> {
         let inferior = self.engine.inferior(id)?;
         let (Some(pid), true) = (inferior.pid(), inferior.is_live()) else { return self.kill(id) };
+        if let Some(reason) = inferior.obstacle_to_detach() {
+            bail!("The program can be killed, but not detached: {reason}.");
+        }
         self.engine.detach(id)?;
         self.forget_process(id);
         Ok(pid)

@@ -177,7 +177,8 @@ fn quit(debugger: &mut Debugger, status: &str) -> Result {
         if status.is_empty() { 0 } else { debugger.session.evaluate_integer(status)? as i32 };
     let fates = debugger.session.engine().inferiors().filter(|inferior| inferior.is_live()).map(
         |inferior| {
-            let fate = if inferior.was_attached() { "detached" } else { "killed" };
+            let will_go_on = inferior.was_attached() && inferior.obstacle_to_detach().is_none();
+            let fate = if will_go_on { "detached" } else { "killed" };
             format!(
                 "\tInferior {} [process {}] will be {fate}.\n",
                 inferior.id,
@@ -268,10 +269,13 @@ impl Debugger {
             .engine()
             .inferiors()
             .filter(|it| it.is_live())
-            .map(|it| (it.id, it.was_attached()))
+            .map(|it| (it.id, it.was_attached(), it.obstacle_to_detach()))
             .collect();
-        for (id, attached) in live {
-            _ = if attached {
+        for (id, attached, obstacle) in live {
+            if let Some(reason) = obstacle.filter(|_| attached) {
+                warning!(self, "The program is being ended: {reason}.");
+            }
+            _ = if attached && obstacle.is_none() {
                 self.detach(id)
             } else {
                 self.session.kill(id).map(drop).map_err(Error::from)

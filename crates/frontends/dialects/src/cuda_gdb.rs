@@ -135,8 +135,7 @@ fn selected_warp(debugger: &Debugger) -> Result<(&Thread, WavePlace, u32)> {
 
 /// A warp's device, its multiprocessor, and its place in that.
 fn hardware_place(debugger: &Debugger, thread: &Thread) -> Option<[u64; 3]> {
-    let (sm, warp) = debugger.inferior().gpu()?.hardware_slot(thread.id)?;
-    Some([thread.wave.as_ref()?.agent - 1, sm.into(), warp.into()])
+    debugger.inferior().hardware_place(thread).map(|[agent, sm, warp]| [agent - 1, sm, warp])
 }
 
 fn selected_hardware_place(debugger: &Debugger) -> Result<[u64; 3]> {

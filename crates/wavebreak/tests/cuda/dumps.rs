@@ -211,6 +211,18 @@ fn a_program_whose_dump_is_cut_short_is_aborted() {
     assert_eq!(program.wait().unwrap().signal(), Some(libc::SIGABRT));
 }
 
+fn a_report_warns_of_a_short_index_but_not_of_what_was_left_out() {
+    let dump = unpacked("light");
+    let mut input = tempfile::tempfile().unwrap();
+    input.write_all(&dump[..dump.len() - 2000]).unwrap();
+    input.rewind().unwrap();
+    let mut report = Command::new(crate::support::debugger());
+    let output = report.arg("--report-gpu-dump").stdin(input).output().unwrap();
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert_has(&text, &["is truncated", "SIGBUS"]);
+    assert!(!text.contains("holds no"), "{text}");
+}
+
 pub fn trials_on_card(record: bool) -> Vec<Trial> {
     let made = KINDS.map(|kind| trial(&format!("dump {}", kind[0]), move || make(kind, record)));
     made.into_iter()
@@ -230,6 +242,10 @@ pub fn trials() -> Vec<Trial> {
         .chain([
             trial("damaged dumps", a_damaged_dump_opens_as_far_as_it_goes),
             trial("dump cut short", a_program_whose_dump_is_cut_short_is_aborted),
+            trial(
+                "report of a short index",
+                a_report_warns_of_a_short_index_but_not_of_what_was_left_out,
+            ),
         ])
         .collect()
 }

@@ -181,22 +181,12 @@ impl Dump {
         Some((warp.lanes, (*warp.rows.get(lane as usize)?)?.into()))
     }
 
-    /// Each goes after the file's name.
-    pub fn warnings(&self) -> Vec<String> {
-        let mut warnings = Vec::new();
-        if self.file.is_cut_short {
-            warnings
-                .push("is truncated: some of its warps, registers or memory are missing".into());
-        }
+    /// The kinds of memory that the driver was told to leave out.
+    pub fn omitted_memory(&self) -> Vec<&'static str> {
         let mut kinds = vec![(Kind::GlobalMemory, "global")];
         if !self.warps.is_empty() {
             kinds.extend([(Kind::SharedMemory, "shared"), (Kind::LocalMemory, "local")]);
         }
-        kinds.retain(|(kind, _)| !self.file.has(*kind));
-        if !kinds.is_empty() {
-            let names: Vec<&str> = kinds.into_iter().map(|(_, name)| name).collect();
-            warnings.push(format!("holds no {} memory", names.join(" or ")));
-        }
-        warnings
+        kinds.into_iter().filter(|(kind, _)| !self.file.has(*kind)).map(|(_, name)| name).collect()
     }
 }

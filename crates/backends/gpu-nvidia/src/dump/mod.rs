@@ -27,7 +27,12 @@ pub fn open(path: &Path, core: Option<&dyn Host>) -> Option<TargetResult<Card>> 
     let file = DumpFile::open(std::fs::File::open(path).ok()?)?;
     let read = || {
         let dump = file.and_then(Dump::read).map_err(|reason| failed(path, reason))?;
-        let mut warnings = dump.warnings();
+        let omitted = dump.omitted_memory();
+        let mut warnings = Vec::new();
+        if dump.file.is_cut_short {
+            warnings
+                .push("is truncated: some of its warps, registers or memory are missing".into());
+        }
         let pid = dump.thread_id;
         if core.is_some_and(|core| !core.threads().contains(&ThreadId(pid.into()))) {
             warnings.push(format!("may be of another process: the core file has no thread {pid}"));
@@ -36,6 +41,10 @@ pub fn open(path: &Path, core: Option<&dyn Host>) -> Option<TargetResult<Card>> 
             Card::new(Rc::new(Api::over(Box::new(dump))), Notifier::new()?, pid, Phase::Saved);
         let warn = |warning| GpuEvent::Warning(format!("{} {warning}.", path.display()));
         card.events.extend(warnings.into_iter().map(warn));
+        if !omitted.is_empty() {
+            let notice = format!("[The dump holds no {} memory]", omitted.join(" or "));
+            card.events.push(GpuEvent::Notice(notice));
+        }
         card.events.extend([GpuEvent::CodeObjectsChanged, GpuEvent::RuntimeStarted]);
         card.paused = true;
         card.read_events()?;

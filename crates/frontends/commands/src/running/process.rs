@@ -298,7 +298,7 @@ impl Debugger {
     pub fn detach(&mut self, id: InferiorId) -> Result {
         let inferior = self.session.engine().inferior(id)?;
         let pid = inferior.pid().ok_or_else(wb_engine::Error::not_running)?;
-        if self.is_typed() {
+        if self.is_typed() && inferior.obstacle_to_detach().is_none() {
             let program = inferior.executable.clone().unwrap_or_default();
             say!(
                 self,
