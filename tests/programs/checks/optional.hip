@@ -14,7 +14,11 @@ KERNEL word_at_odd_byte(char *text) {
     ((int *)(text + BUG))[T] = T; // @misaligned
 }
 KERNEL range_too_short(const int *in, int *out, int bytes) {
+#if defined(__GFX10__) || defined(__GFX11__) || defined(__GFX12__)
+    const int RAW = 0x31014000;
+#else
     const int RAW = warpSize == 64 ? 0x20000 : 0x31014000;
+#endif
     Descriptor buffer = {(int)(size_t)in, (int)((size_t)in >> 32), bytes, RAW};
     out[T] = load_from_buffer(buffer, 4 * T, 0, 0); // @clamped
 }
