@@ -100,7 +100,7 @@ fn report(
     let (mut text, _) = debugger.capture(|debugger| {
         while let Some(event) = debugger.session.next_event() {
             // What the dump lacks is what we have asked the driver to leave out.
-            if !matches!(event, Event::Changed(Change::Notice(_))) {
+            if !matches!(event, Event::Changed(Change::MemoryOmitted(_))) {
                 debugger.show_event(&event);
             }
         }

@@ -239,6 +239,8 @@ pub enum GpuEvent {
     /// A line for the user, such as the notice that the simulator has started.
     Notice(String),
     Warning(String),
+    /// The kinds of memory that a dump was written without.
+    MemoryOmitted(Vec<String>),
     /// A wave faulted at this pc, if that is known, and had ended when the device noticed.
     FaultOfEndedWave {
         signal: crate::Signal,

@@ -62,6 +62,8 @@ pub enum Change {
     },
     /// The text of a `dprintf`.
     Printed(String),
+    /// The kinds of a GPU's memory that a dump was written without.
+    MemoryOmitted(Vec<String>),
     Notice(String),
     Warning(String),
 }

@@ -315,6 +315,7 @@ impl Engine {
             GpuEvent::WatchedByCopy(watches) => self.on_watched_copy(id, &watches),
             GpuEvent::Notice(text) => self.notice(text),
             GpuEvent::Warning(text) => self.warn(text),
+            GpuEvent::MemoryOmitted(kinds) => self.tell(crate::Change::MemoryOmitted(kinds)),
             GpuEvent::FaultOfEndedWave { signal, pc, description } => {
                 self.on_fault_of_ended_wave(id, signal, pc, &description)
             }

@@ -182,11 +182,15 @@ impl Dump {
     }
 
     /// The kinds of memory that the driver was told to leave out.
-    pub fn omitted_memory(&self) -> Vec<&'static str> {
+    pub fn omitted_memory(&self) -> Vec<String> {
         let mut kinds = vec![(Kind::GlobalMemory, "global")];
         if !self.warps.is_empty() {
             kinds.extend([(Kind::SharedMemory, "shared"), (Kind::LocalMemory, "local")]);
         }
-        kinds.into_iter().filter(|(kind, _)| !self.file.has(*kind)).map(|(_, name)| name).collect()
+        kinds
+            .into_iter()
+            .filter(|(kind, _)| !self.file.has(*kind))
+            .map(|(_, name)| name.into())
+            .collect()
     }
 }

@@ -42,8 +42,7 @@ pub fn open(path: &Path, core: Option<&dyn Host>) -> Option<TargetResult<Card>> 
         let warn = |warning| GpuEvent::Warning(format!("{} {warning}.", path.display()));
         card.events.extend(warnings.into_iter().map(warn));
         if !omitted.is_empty() {
-            let notice = format!("[The dump holds no {} memory]", omitted.join(" or "));
-            card.events.push(GpuEvent::Notice(notice));
+            card.events.push(GpuEvent::MemoryOmitted(omitted));
         }
         card.events.extend([GpuEvent::CodeObjectsChanged, GpuEvent::RuntimeStarted]);
         card.paused = true;

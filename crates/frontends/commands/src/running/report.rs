@@ -112,6 +112,9 @@ impl Debugger {
             Change::Notice(text) => {
                 text.lines().for_each(|line| say!(self, "{}", Style::Plain.of(line)))
             }
+            Change::MemoryOmitted(kinds) => {
+                warning!(self, "The dump holds no {} memory.", kinds.join(" or "))
+            }
             Change::Warning(text) => warning!(self, "{text}"),
             _ => {}
         }
