@@ -1,4 +1,5 @@
 // One warp of each block waits for a flag that nobody sets, and the other waits for it at a barrier.
+// With an argument, only one lane waits for the flag.
 #include <cstdio>
 #include <unistd.h>
 
@@ -10,11 +11,17 @@ __global__ void stuck(volatile int *flag) {
     flag[1] = 5;  // @after
 }
 
-int main() {
+__global__ void lone(volatile int *flag) {
+    if (threadIdx.x == 37) while (*flag == 0) {}  // @lone
+    __syncthreads();
+    flag[1] = 5;
+}
+
+int main(int count, char **) {
     int *flag;
     cudaMalloc(&flag, 2 * sizeof *flag);
     cudaMemset(flag, 0, 2 * sizeof *flag);
-    stuck<<<2, 64>>>(flag);
+    (count > 1 ? lone : stuck)<<<2, 64>>>(flag);
     usleep(100000);
     std::puts("launched");
     std::fflush(stdout);

@@ -28,11 +28,17 @@ struct Zones {
     with_room: BTreeSet<Multiprocessor>,
     /// Breakpoints on exits, while blocks wait: a step off one makes room.
     exits: BTreeSet<u64>,
+    /// Blocks wait only at pads, so a step off one could let them past the other breakpoints.
+    has_unhooked_breakpoint: bool,
 }
 
 impl Card {
     fn zones(&self) -> Zones {
-        let mut zones = Zones { with_room: self.multiprocessors_with_room(), ..Zones::default() };
+        let mut zones = Zones {
+            with_room: self.multiprocessors_with_room(),
+            has_unhooked_breakpoint: self.sites.has_unhooked_breakpoint(),
+            ..Zones::default()
+        };
         let has_waiting_blocks = self.may_any_block_wait();
         for (&address, site) in &self.sites.plan {
             match site {
@@ -56,9 +62,10 @@ impl Card {
     fn is_in_the_way(&self, zones: &Zones, id: ThreadId, (slot, warp): (WarpSlot, &Warp)) -> bool {
         let pc = warp.pc();
         let was_seen = self.hits.seen_at.get(&id) == Some(&pc);
+        let has_room = zones.with_room.contains(&(slot.device, slot.sm));
         // The driver steps a warp off the breakpoint that it has trapped at.
         let is_left_to_driver = self.hits.trapped_at.get(&id) == Some(&warp.real_pc())
-            && !zones.with_room.contains(&(slot.device, slot.sm))
+            && !has_room
             && !zones.exits.contains(&pc);
         let is_past_hook = warp.real_pc() != pc;
         let is_at_site = match self.sites.plan.get(&pc) {
@@ -68,7 +75,8 @@ impl Card {
             Some(Site::Planted(Placement::Escorted | Placement::Risky)) => was_seen || is_past_hook,
             // It is still at the pad only if the function has no other to go over to.
             Some(&Site::Hooked { pad }) => {
-                was_seen && (warp.real_pc() == pad || self.hooks.is_before_pad(warp.real_pc()))
+                let would_stop = warp.real_pc() == pad || self.hooks.is_before_pad(warp.real_pc());
+                was_seen && (would_stop || has_room && zones.has_unhooked_breakpoint)
             }
             Some(Site::Planted(Placement::Relayed { .. })) | None => false,
         };

@@ -62,7 +62,8 @@ pub struct Hits {
     followed: BTreeSet<ThreadId>,
     /// Where each warp was when it last trapped or was moved. It is not to stop there again.
     pub seen_at: BTreeMap<ThreadId, u64>,
-    /// The real pc of each warp that has trapped while the whole device ran, and not moved since.
+    /// The real pc of each warp that has trapped while the whole device ran, and that the driver may
+    /// step off its breakpoint.
     pub trapped_at: BTreeMap<ThreadId, u64>,
     /// Warps that have trapped, and whose condition the card will test when they go on.
     pub left_to_filter: BTreeSet<ThreadId>,
@@ -227,6 +228,11 @@ impl Card {
         let (pc, active_lanes) = wave.position.unwrap_or_default();
         self.hits.untested.remove(&id);
         self.hits.own_breakpoints.remove(&id);
+        // Of several multiprocessors, the driver now and then fails to step the first ones. Their warps
+        // trap again, which is harmless only if they were not reported.
+        if self.has_warps_on_several_multiprocessors() {
+            self.hits.trapped_at.remove(&id);
+        }
         self.hits.held.insert(id);
         self.events.push(GpuEvent::WaveStopped(
             Box::new(wave),

@@ -64,6 +64,14 @@ impl Sites {
         self.fences.contains(&address) || self.planted.contains(&address)
     }
 
+    /// Whether the plan has a breakpoint of the user's with no pad.
+    pub fn has_unhooked_breakpoint(&self) -> bool {
+        self.plan.iter().any(|(address, site)| {
+            matches!(site, Site::Planted(_))
+                && (self.breakpoints.contains_key(address) || self.checked.contains_key(address))
+        })
+    }
+
     pub fn is_pad(&self, address: u64) -> bool {
         self.plan.values().any(|site| *site == Site::Hooked { pad: address })
     }
@@ -231,15 +239,23 @@ impl Card {
         let mut addresses: Vec<u64> = breakpoints.keys().chain(guards).copied().collect();
         addresses.extend(checked.keys().filter(|address| !breakpoints.contains_key(address)));
         addresses.extend(fences.iter().filter(|&&address| !self.sites.is_breakpoint(address)));
-        let occupied = self.displaced_pcs();
-        self.hooks.disarm_all_but(&self.api, &addresses, &occupied)?;
-        self.sites.plan.clear();
-        for address in addresses {
+        let mut wishes = Vec::new();
+        for &address in &addresses {
             let placement = self.placement(address);
-            let condition = self.condition_at(address, walker);
-            let is_needed = placement != Placement::Plain;
+            // Warps never have to be moved off a pad, which is slow, while there is another.
+            let may_stop_all =
+                placement != Placement::Plain || self.hooks.has_pads_to_spare(address, &addresses);
+            wishes.push((address, placement, self.condition_at(address, walker), may_stop_all));
+        }
+        let to_hook =
+            wishes.iter().filter(|(.., test, may_stop_all)| test.is_some() || *may_stop_all);
+        let to_hook: Vec<u64> = to_hook.map(|(address, ..)| *address).collect();
+        let occupied = self.displaced_pcs();
+        self.hooks.disarm_all_but(&self.api, &to_hook, &occupied)?;
+        self.sites.plan.clear();
+        for (address, placement, condition, may_stop_all) in wishes {
             self.hooks.leave_pad(&self.api, address, &occupied)?;
-            let hooked = self.hooks.arm(&self.api, address, condition, is_needed)?;
+            let hooked = self.hooks.arm(&self.api, address, condition, may_stop_all)?;
             self.sites.plan.insert(address, hooked.unwrap_or(Site::Planted(placement)));
         }
         Ok(())

@@ -84,9 +84,13 @@ impl Armed {
         block.chain(self.pads().flat_map(Pad::stretches))
     }
 
+    fn write_way_from_pad(&self, api: &Api) -> crate::api::Result {
+        write_code(api, self.pad.link, &[assemble::jump(self.stand_in())])
+    }
+
     /// Points its code at its pad, and the pad back.
     fn write_way_to_pad(&self, api: &Api) -> crate::api::Result {
-        write_code(api, self.pad.link, &[assemble::jump(self.stand_in())])?;
+        self.write_way_from_pad(api)?;
         let jump = self.filter.as_ref().map(|filter| self.block + filter.jump as u64 * SIZE);
         write_code(api, jump.unwrap_or(self.hook.gate().0), &[assemble::jump(self.pad.address)])
     }
@@ -162,6 +166,15 @@ impl Hooks {
         pads.filter(|&pad| users(pad).all(is_own)).min_by_key(|&pad| users(pad).count())
     }
 
+    /// Whether a function has two pads for each of its hooks that is `wanted`.
+    pub fn has_pads_to_spare(&self, address: u64, wanted: &[u64]) -> bool {
+        let Some(function) = self.function_at(address) else { return false };
+        let is_beside = |&&other: &&u64| {
+            self.is_hook(other) && self.function_at(other).is_some_and(|it| it.end == function.end)
+        };
+        2 * wanted.iter().filter(is_beside).count() <= function.pads.len()
+    }
+
     /// Has a hook use another pad, if warps are at its own. They then go on from where there is no
     /// breakpoint. The driver does not always get them off one, and they would stop twice.
     pub fn leave_pad(
@@ -197,7 +210,7 @@ impl Hooks {
 
     pub fn open_pads(&mut self, api: &Api) -> crate::api::Result {
         for armed in self.arming.all.iter_mut().filter(|armed| armed.is_closed) {
-            armed.write_way_to_pad(api)?;
+            armed.write_way_from_pad(api)?;
             armed.is_closed = false;
         }
         Ok(())
@@ -250,17 +263,21 @@ impl Hooks {
     }
 
     /// Has the warps in which `condition` may hold stop at a pad. `None` if there is no hook or pad
-    /// for that, or if it would stop every warp and `is_needed` is false.
+    /// for that, or if it would stop every warp and `may_stop_all` is false.
     pub fn arm(
         &mut self,
         api: &Api,
         address: u64,
         condition: Option<Condition>,
-        is_needed: bool,
+        may_stop_all: bool,
     ) -> crate::api::Result<Option<Site>> {
         let has_room = self.function_at(address).is_some_and(|it| it.has_room_on_stack);
         let condition = if has_room && !self.is_stack_small { condition } else { None };
-        if let Some(armed) = self.arming.current(address).filter(|it| it.condition == condition) {
+        if let Some(armed) = self
+            .arming
+            .current(address)
+            .filter(|it| it.condition == condition && (may_stop_all || it.filter.is_some()))
+        {
             return Ok(Some(armed.site()));
         }
         self.arming.disarm(api, address)?;
@@ -269,7 +286,7 @@ impl Hooks {
             return Ok(None);
         };
         let filter = condition.as_ref().and_then(|it| filter_for(it, hook, pad.address));
-        if filter.is_none() && !is_needed {
+        if filter.is_none() && !may_stop_all {
             return Ok(None);
         }
         let Some(block) = self.arming.free_blocks.pop().or_else(|| self.allocate(BLOCK_SIZE))
