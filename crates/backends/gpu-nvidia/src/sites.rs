@@ -21,6 +21,15 @@ pub enum Site {
     },
 }
 
+/// How warps are to be stopped at one address, before the pads have been shared out.
+struct Wish {
+    address: u64,
+    placement: Placement,
+    condition: Option<Condition>,
+    /// Whether a pad is worth using even if no warp can be filtered out.
+    may_stop_all: bool,
+}
+
 #[derive(Default)]
 pub struct Sites {
     pub breakpoints: BTreeMap<u64, Vec<Trigger>>,
@@ -239,21 +248,22 @@ impl Card {
         let mut addresses: Vec<u64> = breakpoints.keys().chain(guards).copied().collect();
         addresses.extend(checked.keys().filter(|address| !breakpoints.contains_key(address)));
         addresses.extend(fences.iter().filter(|&&address| !self.sites.is_breakpoint(address)));
+        // Warps never have to be moved off a pad, which is slow, while there is another.
+        let with_pads_to_spare = self.hooks.with_pads_to_spare(&addresses);
         let mut wishes = Vec::new();
-        for &address in &addresses {
+        for address in addresses {
             let placement = self.placement(address);
-            // Warps never have to be moved off a pad, which is slow, while there is another.
             let may_stop_all =
-                placement != Placement::Plain || self.hooks.has_pads_to_spare(address, &addresses);
-            wishes.push((address, placement, self.condition_at(address, walker), may_stop_all));
+                placement != Placement::Plain || with_pads_to_spare.contains(&address);
+            let condition = self.condition_at(address, walker);
+            wishes.push(Wish { address, placement, condition, may_stop_all });
         }
-        let to_hook =
-            wishes.iter().filter(|(.., test, may_stop_all)| test.is_some() || *may_stop_all);
-        let to_hook: Vec<u64> = to_hook.map(|(address, ..)| *address).collect();
+        let to_hook = wishes.iter().filter(|wish| wish.condition.is_some() || wish.may_stop_all);
+        let to_hook: Vec<u64> = to_hook.map(|wish| wish.address).collect();
         let occupied = self.displaced_pcs();
         self.hooks.disarm_all_but(&self.api, &to_hook, &occupied)?;
         self.sites.plan.clear();
-        for (address, placement, condition, may_stop_all) in wishes {
+        for Wish { address, placement, condition, may_stop_all } in wishes {
             self.hooks.leave_pad(&self.api, address, &occupied)?;
             let hooked = self.hooks.arm(&self.api, address, condition, may_stop_all)?;
             self.sites.plan.insert(address, hooked.unwrap_or(Site::Planted(placement)));

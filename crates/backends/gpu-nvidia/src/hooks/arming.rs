@@ -1,6 +1,6 @@
 //! Sending the warps that come to a hook through a filter, and on to a pad.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use wb_sass::filter::Filter;
@@ -166,13 +166,17 @@ impl Hooks {
         pads.filter(|&pad| users(pad).all(is_own)).min_by_key(|&pad| users(pad).count())
     }
 
-    /// Whether a function has two pads for each of its hooks that is `wanted`.
-    pub fn has_pads_to_spare(&self, address: u64, wanted: &[u64]) -> bool {
-        let Some(function) = self.function_at(address) else { return false };
-        let is_beside = |&&other: &&u64| {
-            self.is_hook(other) && self.function_at(other).is_some_and(|it| it.end == function.end)
-        };
-        2 * wanted.iter().filter(is_beside).count() <= function.pads.len()
+    /// Those of the `wanted` hooks whose function has two pads for each.
+    pub fn with_pads_to_spare(&self, wanted: &[u64]) -> BTreeSet<u64> {
+        let mut by_function: BTreeMap<u64, (usize, Vec<u64>)> = BTreeMap::new();
+        for &address in wanted.iter().filter(|&&address| self.is_hook(address)) {
+            if let Some(function) = self.function_at(address) {
+                let empty = (function.pads.len(), Vec::new());
+                by_function.entry(function.end).or_insert(empty).1.push(address);
+            }
+        }
+        let roomy = by_function.into_values().filter(|(pads, hooks)| 2 * hooks.len() <= *pads);
+        roomy.flat_map(|(_, hooks)| hooks).collect()
     }
 
     /// Has a hook use another pad, if warps are at its own. They then go on from where there is no
