@@ -132,6 +132,11 @@ impl Inferior {
         self.gpu()?.obstacle_to_detach()
     }
 
+    /// Whether its process is let go when the debugger quits, and not killed.
+    pub fn outlives_debugger(&self) -> bool {
+        self.was_attached() && self.obstacle_to_detach().is_none()
+    }
+
     /// The agent, multiprocessor and slot of one of its waves.
     pub fn hardware_place(&self, thread: &crate::Thread) -> Option<[u64; 3]> {
         let (multiprocessor, slot) = self.gpu()?.hardware_slot(thread.id)?;

@@ -177,8 +177,7 @@ fn quit(debugger: &mut Debugger, status: &str) -> Result {
         if status.is_empty() { 0 } else { debugger.session.evaluate_integer(status)? as i32 };
     let fates = debugger.session.engine().inferiors().filter(|inferior| inferior.is_live()).map(
         |inferior| {
-            let will_go_on = inferior.was_attached() && inferior.obstacle_to_detach().is_none();
-            let fate = if will_go_on { "detached" } else { "killed" };
+            let fate = if inferior.outlives_debugger() { "detached" } else { "killed" };
             format!(
                 "\tInferior {} [process {}] will be {fate}.\n",
                 inferior.id,
@@ -269,13 +268,19 @@ impl Debugger {
             .engine()
             .inferiors()
             .filter(|it| it.is_live())
-            .map(|it| (it.id, it.was_attached(), it.obstacle_to_detach()))
+            .map(|it| {
+                (
+                    it.id,
+                    it.outlives_debugger(),
+                    it.obstacle_to_detach().filter(|_| it.was_attached()),
+                )
+            })
             .collect();
-        for (id, attached, obstacle) in live {
-            if let Some(reason) = obstacle.filter(|_| attached) {
+        for (id, goes_on, obstacle) in live {
+            if let Some(reason) = obstacle {
                 warning!(self, "The program is being ended: {reason}.");
             }
-            _ = if attached && obstacle.is_none() {
+            _ = if goes_on {
                 self.detach(id)
             } else {
                 self.session.kill(id).map(drop).map_err(Error::from)

@@ -198,27 +198,27 @@ fn run_leaves_a_core_only_of_a_crash() {
     assert!(core.exists());
 }
 
+/// What `wavebreak run` says of a dump that the driver pipes to it.
+fn report_of(dump: &[u8], pid: Option<u32>) -> String {
+    let mut input = tempfile::tempfile().unwrap();
+    input.write_all(dump).unwrap();
+    input.rewind().unwrap();
+    let mut report = Command::new(crate::support::debugger());
+    report.arg("--report-gpu-dump").args(pid.map(|pid| pid.to_string())).stdin(input);
+    String::from_utf8(report.output().unwrap().stderr).unwrap()
+}
+
 /// The driver would let it go on.
 fn a_program_whose_dump_is_cut_short_is_aborted() {
     let mut program = Command::new("sleep").arg("60").spawn().unwrap();
-    let mut start = tempfile::tempfile().unwrap();
-    start.write_all(&unpacked(KINDS[0][0])[..4096]).unwrap();
-    start.rewind().unwrap();
-    let mut report = Command::new(crate::support::debugger());
-    report.args(["--report-gpu-dump", &program.id().to_string()]).stdin(start);
-    let text = String::from_utf8(report.output().unwrap().stderr).unwrap();
+    let text = report_of(&unpacked("store")[..4096], Some(program.id()));
     assert_has(&text, &["a kernel has faulted", "the dump is truncated"]);
     assert_eq!(program.wait().unwrap().signal(), Some(libc::SIGABRT));
 }
 
 fn a_report_warns_of_a_short_index_but_not_of_what_was_left_out() {
     let dump = unpacked("light");
-    let mut input = tempfile::tempfile().unwrap();
-    input.write_all(&dump[..dump.len() - 2000]).unwrap();
-    input.rewind().unwrap();
-    let mut report = Command::new(crate::support::debugger());
-    let output = report.arg("--report-gpu-dump").stdin(input).output().unwrap();
-    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    let text = report_of(&dump[..dump.len() - 2000], None);
     assert_has(&text, &["is truncated", "SIGBUS"]);
     assert!(!text.contains("holds no"), "{text}");
 }
