@@ -171,7 +171,7 @@ fn run_names_the_launch_of_a_wave_that_has_ended() {
             .output()
             .unwrap()
     };
-    for what in ["exit", "reset", "sleep", "abruptly"] {
+    for what in ["exit", "reset", "sleep", "abruptly", "exec"] {
         let output = run(what);
         assert_eq!(output.status.signal(), Some(libc::SIGABRT), "{what}: {output:?}");
         let text = String::from_utf8(output.stderr).unwrap();
@@ -216,6 +216,18 @@ fn a_program_whose_dump_is_cut_short_is_aborted() {
     assert_eq!(program.wait().unwrap().signal(), Some(libc::SIGABRT));
 }
 
+fn a_program_waits_for_a_late_dump_however_it_ends() {
+    let library = compile("cuda/late_dump.c", &["-DLIBRARY", "-shared", "-fPIC"]);
+    let program = compile("cuda/late_dump.c", &[library.to_str().unwrap()]);
+    for ending in ["return", "_exit", "execvp", "execlp"] {
+        let mut run = Command::new(crate::support::debugger());
+        run.arg("run").arg(&program).arg(ending).env("WAVEBREAK_AWAIT_DUMPS", "1");
+        assert_eq!(run.output().unwrap().status.code(), Some(7), "{ending}");
+        let output = run.arg(wb_launch_notes::format::DUMP_READER).output().unwrap();
+        assert_eq!(output.status.signal(), Some(libc::SIGABRT), "{ending}: {output:?}");
+    }
+}
+
 fn a_report_warns_of_a_short_index_but_not_of_what_was_left_out() {
     let dump = unpacked("light");
     let text = report_of(&dump[..dump.len() - 2000], None);
@@ -241,6 +253,7 @@ pub fn trials() -> Vec<Trial> {
         .into_iter()
         .chain([
             trial("damaged dumps", a_damaged_dump_opens_as_far_as_it_goes),
+            trial("late dump", a_program_waits_for_a_late_dump_however_it_ends),
             trial("dump cut short", a_program_whose_dump_is_cut_short_is_aborted),
             trial(
                 "report of a short index",

@@ -3,6 +3,7 @@
 //! If the faulting warp has ended, the kernel counts as finished, and only a little later does a
 //! thread of the driver's start on the dump.
 
+use core::arch::naked_asm;
 use core::ffi::{c_int, c_void};
 use core::fmt::Write;
 use core::sync::atomic::AtomicI32;
@@ -60,35 +61,64 @@ pub fn note_launch() {
     }
 }
 
-/// These call no handlers. Python's `multiprocessing` ends a forked child with the first.
-static ABRUPT_EXITS: [Hidden; 2] = [Hidden::new(c"_exit"), Hidden::new(c"_Exit")];
+/// Defines functions that wait, and then go on to the C library's.
+macro_rules! wait_before {
+    ($($name:ident)*) => {
+        $(#[allow(non_snake_case)] mod $name {
+            use super::{Hidden, naked_asm, wait_and_jump};
 
-#[unsafe(no_mangle)]
-extern "C" fn _exit(status: c_int) {
-    wait();
-    function_of(&ABRUPT_EXITS[0])(status)
+            pub static HIDDEN: Hidden = Hidden::named(concat!(stringify!($name), "\0"));
+
+            // SAFETY: r11 holds no argument, and the rest are left as they came.
+            #[unsafe(naked)]
+            #[unsafe(export_name = stringify!($name))]
+            extern "C" fn enter() {
+                naked_asm!("lea r11, [rip + {}]", "jmp {}", sym HIDDEN, sym wait_and_jump)
+            }
+        })*
+
+        /// Signal handlers call them, and there a lookup could wait for a lock for ever.
+        #[used]
+        #[unsafe(link_section = ".init_array")]
+        static FIND_ALL: extern "C" fn() = {
+            extern "C" fn find() {
+                $(_ = address_of(&$name::HIDDEN);)*
+            }
+            find
+        };
+    };
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn _Exit(status: c_int) {
-    wait();
-    function_of(&ABRUPT_EXITS[1])(status)
+// These call no handlers. Python's `multiprocessing` ends a forked child with the first.
+wait_before!(_exit _Exit execl execle execlp execv execve execvp execvpe fexecve);
+
+fn address_of(function: &Hidden) -> *const c_void {
+    // SAFETY: it is not called as any type.
+    unsafe { function.get() }
 }
 
-fn function_of(exit: &Hidden) -> extern "C" fn(c_int) {
-    // SAFETY: that is the type of both.
-    unsafe { exit.get() }
-}
-
-/// Signal handlers call them, and there a lookup could wait for a lock for ever.
-#[used]
-#[unsafe(link_section = ".init_array")]
-static FIND_EXITS: extern "C" fn() = {
-    extern "C" fn find() {
-        ABRUPT_EXITS.iter().for_each(|exit| _ = function_of(exit));
+/// To the hidden function in r11. Some take any number of arguments, which only a jump passes on.
+// SAFETY: the arguments' registers are kept, and seven of them align the stack.
+#[unsafe(naked)]
+extern "C" fn wait_and_jump() {
+    extern "C" fn wait_and_find(function: &Hidden) -> *const c_void {
+        wait();
+        address_of(function)
     }
-    find
-};
+    naked_asm!(
+        ".cfi_startproc",
+        "push rax; push r9; push r8; push rcx; push rdx; push rsi; push rdi",
+        ".cfi_adjust_cfa_offset 56",
+        "mov rdi, r11",
+        "call {}",
+        "mov r11, rax",
+        "pop rdi; pop rsi; pop rdx; pop rcx; pop r8; pop r9; pop rax",
+        ".cfi_adjust_cfa_offset -56",
+        "jmp r11",
+        ".cfi_endproc",
+        sym wait_and_find,
+    )
+}
 
 pub fn wait() {
     // A child of `vfork` must leave its parent's note alone.
