@@ -12,7 +12,7 @@ int main() {
     int *total, found = 0;
     cudaMalloc(&total, sizeof found);
     cudaMemset(total, 0, sizeof found);
-    pick<<<399 * 251 + 1, 256>>>(total, 251);
+    pick<<<400 * 251, 256>>>(total, 251);
     int status = cudaMemcpy(&found, total, sizeof found, cudaMemcpyDeviceToHost);
     std::printf("status %d, total %d\n", status, found);
 }

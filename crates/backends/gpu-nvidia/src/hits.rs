@@ -228,11 +228,9 @@ impl Card {
         let (pc, active_lanes) = wave.position.unwrap_or_default();
         self.hits.untested.remove(&id);
         self.hits.own_breakpoints.remove(&id);
-        // Of several multiprocessors, the driver now and then fails to step the first ones. Their warps
-        // trap again, which is harmless only if they were not reported.
-        if self.has_warps_on_several_multiprocessors() {
-            self.hits.trapped_at.remove(&id);
-        }
+        // The driver now and then fails to step a warp off its breakpoint. It then traps again,
+        // which is harmless only if it was not reported.
+        self.hits.trapped_at.remove(&id);
         self.hits.held.insert(id);
         self.events.push(GpuEvent::WaveStopped(
             Box::new(wave),

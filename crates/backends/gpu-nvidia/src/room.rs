@@ -56,11 +56,6 @@ impl Card {
         })
     }
 
-    pub fn has_warps_on_several_multiprocessors(&self) -> bool {
-        let mut places = self.slots.values().map(|slot| (slot.device, slot.sm));
-        places.next().is_some_and(|first| places.any(|place| place != first))
-    }
-
     pub fn may_any_block_wait(&self) -> bool {
         self.grids_with_blocks_waiting().next().is_some()
     }
