@@ -12,11 +12,32 @@ const SOURCE: &str = "cuda/dumped.cu";
 const LIGHT: &str = "skip_nonrelocated_elf_images,skip_global_memory,skip_shared_memory,\
                      skip_local_memory,skip_constbank_memory";
 
-/// Each dump's name, the program's argument, and the driver's flags.
-const KINDS: [[&str; 3]; 3] = [
-    ["store", "store", "skip_nonrelocated_elf_images"],
-    ["light", "store", LIGHT],
-    ["assert", "assert", "skip_nonrelocated_elf_images"],
+const FULL: &str = "skip_nonrelocated_elf_images";
+const UNANNOUNCED: &str = "cuda/unannounced.cu";
+
+#[derive(Clone, Copy)]
+struct Kind {
+    name: &'static str,
+    source: &'static str,
+    options: &'static [&'static str],
+    argument: &'static str,
+    /// The driver's.
+    flags: &'static str,
+}
+
+const STORE: Kind =
+    Kind { name: "store", source: SOURCE, options: &["CC=nvcc"], argument: "store", flags: FULL };
+const KINDS: [Kind; 4] = [
+    STORE,
+    Kind { name: "light", flags: LIGHT, ..STORE },
+    Kind { name: "assert", argument: "assert", ..STORE },
+    Kind {
+        name: "ended",
+        source: UNANNOUNCED,
+        options: &["-O2", "CC=nvcc"],
+        argument: "sleep",
+        flags: LIGHT,
+    },
 ];
 
 fn kept(name: &str) -> PathBuf {
@@ -76,6 +97,12 @@ fn check(name: &str, dump: &[u8]) {
             &text,
             &["holds no global or shared or local memory", &place("poke"), "Cannot access memory"],
         ),
+        "ended" => {
+            let line = format!("unannounced.cu:{}", marked_line(UNANNOUNCED, "store").unwrap());
+            for text in [text, report_of(dump, None)] {
+                assert_has(&text, &["by a wave that has since ended", &line]);
+            }
+        }
         _ => {
             assert_has(&text, &["Lane 5: assertion failed", &place("assert")]);
             // The driver has overwritten the registers.
@@ -115,11 +142,12 @@ fn section_table(dump: &[u8]) -> impl Iterator<Item = (u32, std::ops::Range<usiz
 }
 
 /// The driver's own code is not ours to keep, so its sections are given the type that means none.
-fn keep(name: &str, mut dump: Vec<u8>) {
+fn keep(Kind { name, source, .. }: Kind, mut dump: Vec<u8>) {
+    let source = source.trim_start_matches("cuda/").as_bytes();
     let table = number(&dump, 40);
     let sections = section_table(&dump).collect::<Vec<_>>();
     for (index, (kind, bytes)) in sections.into_iter().enumerate() {
-        if kind == IMAGE && !dump[bytes.clone()].windows(9).any(|it| it == b"dumped.cu") {
+        if kind == IMAGE && !dump[bytes.clone()].windows(source.len()).any(|it| it == source) {
             dump[bytes].fill(0);
             dump[table + 64 * index + 4..][..4].fill(0);
         }
@@ -129,21 +157,22 @@ fn keep(name: &str, mut dump: Vec<u8>) {
     assert!(Command::new("gzip").arg("-9nf").arg(plain).status().unwrap().success());
 }
 
-fn make([name, argument, flags]: [&str; 3], record: bool) {
+fn make(kind: Kind, record: bool) {
     let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join("dump");
-    Command::new(compile(SOURCE, &["CC=nvcc"]))
-        .arg(argument)
+    Command::new(compile(kind.source, kind.options))
+        .arg(kind.argument)
+        .current_dir(&directory)
         .env("CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "1")
         .env("CUDA_COREDUMP_FILE", &path)
-        .env("CUDA_COREDUMP_GENERATION_FLAGS", format!("{flags},skip_abort"))
+        .env("CUDA_COREDUMP_GENERATION_FLAGS", kind.flags)
         .output()
         .unwrap();
     let dump = std::fs::read(path).unwrap();
     if record {
-        keep(name, dump.clone());
+        keep(kind, dump.clone());
     }
-    check(name, &dump);
+    check(kind.name, &dump);
 }
 
 fn run_says_where_a_kernel_faulted() {
@@ -162,7 +191,7 @@ fn run_says_where_a_kernel_faulted() {
 }
 
 fn run_names_the_launch_of_a_wave_that_has_ended() {
-    let program = compile("cuda/unannounced.cu", &["-O2", "CC=nvcc"]);
+    let program = compile(UNANNOUNCED, &["-O2", "CC=nvcc"]);
     let run = |what| {
         Command::new(crate::support::debugger())
             .arg("run")
@@ -236,7 +265,7 @@ fn a_report_warns_of_a_short_index_but_not_of_what_was_left_out() {
 }
 
 pub fn trials_on_card(record: bool) -> Vec<Trial> {
-    let made = KINDS.map(|kind| trial(&format!("dump {}", kind[0]), move || make(kind, record)));
+    let made = KINDS.map(|kind| trial(&format!("dump {}", kind.name), move || make(kind, record)));
     made.into_iter()
         .chain([
             trial("run with a dump", run_says_where_a_kernel_faulted),
@@ -247,8 +276,8 @@ pub fn trials_on_card(record: bool) -> Vec<Trial> {
 }
 
 pub fn trials() -> Vec<Trial> {
-    let opened =
-        KINDS.map(|[name, ..]| trial(&format!("dump {name}"), || check(name, &unpacked(name))));
+    let opened = KINDS
+        .map(|Kind { name, .. }| trial(&format!("dump {name}"), || check(name, &unpacked(name))));
     opened
         .into_iter()
         .chain([
