@@ -290,7 +290,8 @@ impl Card {
             return Ok(());
         }
         self.suspend()?;
-        if self.events.is_empty() { self.advance() } else { Ok(()) }
+        // Before the host goes on: once it is destroying the context, a resume does nothing.
+        self.advance()
     }
 
     fn note_context(&mut self, device: u32) -> TargetResult<()> {
