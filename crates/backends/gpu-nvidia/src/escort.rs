@@ -9,7 +9,6 @@ use wb_target::{GpuEvent, TargetResult, ThreadId};
 use crate::api::WarpSlot;
 use crate::card::Card;
 use crate::placement::Placement;
-use crate::room::Multiprocessor;
 use crate::short_move::ShortMove;
 use crate::sites::Site;
 use crate::warps::Warp;
@@ -24,21 +23,13 @@ struct Zones {
     relays: BTreeSet<u64>,
     /// No warp may be here.
     forbidden: BTreeSet<u64>,
-    /// Where the driver must not step warps off breakpoints just now. See [`crate::room`].
-    with_room: BTreeSet<Multiprocessor>,
     /// Breakpoints on exits, while blocks wait: a step off one makes room.
     exits: BTreeSet<u64>,
-    /// Blocks wait only at pads, so a step off one could let them past the other breakpoints.
-    has_unhooked_breakpoint: bool,
 }
 
 impl Card {
     fn zones(&self) -> Zones {
-        let mut zones = Zones {
-            with_room: self.multiprocessors_with_room(),
-            has_unhooked_breakpoint: self.sites.has_unhooked_breakpoint(),
-            ..Zones::default()
-        };
+        let mut zones = Zones::default();
         let has_waiting_blocks = self.may_any_block_wait();
         for (&address, site) in &self.sites.plan {
             match site {
@@ -59,14 +50,12 @@ impl Card {
         zones
     }
 
-    fn is_in_the_way(&self, zones: &Zones, id: ThreadId, (slot, warp): (WarpSlot, &Warp)) -> bool {
+    fn is_in_the_way(&self, zones: &Zones, id: ThreadId, warp: &Warp) -> bool {
         let pc = warp.pc();
         let was_seen = self.hits.seen_at.get(&id) == Some(&pc);
-        let has_room = zones.with_room.contains(&(slot.device, slot.sm));
         // The driver steps a warp off the breakpoint that it has trapped at.
-        let is_left_to_driver = self.hits.trapped_at.get(&id) == Some(&warp.real_pc())
-            && !has_room
-            && !zones.exits.contains(&pc);
+        let is_left_to_driver =
+            self.hits.trapped_at.get(&id) == Some(&warp.real_pc()) && !zones.exits.contains(&pc);
         let is_past_hook = warp.real_pc() != pc;
         let is_at_site = match self.sites.plan.get(&pc) {
             Some(Site::Planted(Placement::Plain)) => {
@@ -76,7 +65,7 @@ impl Card {
             // It is still at the pad only if the function has no other to go over to.
             Some(&Site::Hooked { pad }) => {
                 let would_stop = warp.real_pc() == pad || self.hooks.is_before_pad(warp.real_pc());
-                was_seen && (would_stop || has_room && zones.has_unhooked_breakpoint)
+                was_seen && would_stop
             }
             Some(Site::Planted(Placement::Relayed { .. })) | None => false,
         };
@@ -94,18 +83,52 @@ impl Card {
         }
         let zones = self.zones();
         let warps = self.slots.keys().filter_map(|&id| Some((id, self.warp(id).ok()?)));
-        let mut in_the_way = warps.filter(|&(id, warp)| self.is_in_the_way(&zones, id, warp));
-        let Some(first @ (first_id, (slot, warp))) = in_the_way.next() else { return Ok(false) };
+        let mut in_the_way = warps.filter(|&(id, (_, warp))| self.is_in_the_way(&zones, id, warp));
+        let Some(first @ (_, (slot, warp))) = in_the_way.next() else {
+            // Blocks wait at pads, but would get past the other breakpoints.
+            let is_exposed = self.sites.has_unhooked_breakpoint() && !self.hits.seen_at.is_empty();
+            return Ok(is_exposed && self.fill_room(None)?);
+        };
         let pc = warp.pc();
         let is_alike = |(_, (other_slot, other)): &(ThreadId, (WarpSlot, &Warp))| {
             (other_slot.device, other_slot.sm, other.pc()) == (slot.device, slot.sm, pc)
         };
         let group = [first].into_iter().chain(in_the_way.filter(is_alike));
         let group: Vec<ThreadId> = group.map(|(id, _)| id).collect();
+        if !self.fill_room(None)? {
+            self.escort(group, &zones)?;
+        }
+        Ok(true)
+    }
+
+    /// Before any warp is taken off a breakpoint, has waiting blocks take what room there is. Says
+    /// whether there was any. See [`crate::room`].
+    pub fn fill_room(&mut self, walker: Option<ThreadId>) -> TargetResult<bool> {
+        /// While blocks wait, few multiprocessors have room at a stop. Many do near a launch's end.
+        const FEW: usize = 8;
+        let to_fill = self.multiprocessors_to_fill();
+        let Some(&(device, _)) = to_fill.first() else { return Ok(false) };
+        if let Some(mover) = self.warp_to_fill_with(device, walker) {
+            self.escort(vec![mover], &self.zones())?;
+            // It was in nobody's way.
+            self.hits.escorts.remove(&mover);
+        } else if self.hits.filled.is_empty() && to_fill.len() <= FEW {
+            let warning = "If blocks of this launch have yet to start, some may now do so and \
+                           pass breakpoints without stopping.";
+            self.events.push(GpuEvent::Warning(warning.into()));
+        }
+        self.hits.filled = self.occupants();
+        Ok(true)
+    }
+
+    /// Moves warps that are at one place of one multiprocessor to the next that is clear.
+    fn escort(&mut self, group: Vec<ThreadId>, zones: &Zones) -> TargetResult<()> {
+        let first_id = group[0];
+        let pc = self.warp(first_id)?.1.pc();
         // One that is left just past a breakpoint may be moved back, and stop there again.
         let is_plain = self.sites.plan.get(&pc) == Some(&Site::Planted(Placement::Plain));
         let is_clear = |at| !(zones.forbidden.contains(&at) || is_plain && at == pc + SIZE);
-        let is_goal = |at| self.sites.plan.contains_key(&at) || is_clear(at);
+        let is_goal = |at| self.sites.is_wanted(at) || is_clear(at);
         let ShortMove { ids, stops, must_step } = self.short_move(group, pc, &is_goal);
 
         let known: BTreeSet<ThreadId> = self.slots.keys().copied().collect();
@@ -121,7 +144,7 @@ impl Card {
         for id in ids {
             *self.hits.escorts.entry(id).or_default() += if could_move { 1 } else { MOST_MOVES };
         }
-        Ok(true)
+        Ok(())
     }
 
     /// New blocks are held at their kernel's entry, but not while warps are moved from there.

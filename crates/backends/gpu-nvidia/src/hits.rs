@@ -15,6 +15,7 @@ use crate::faults::Trap;
 use crate::hooks::Obstacle;
 use crate::inspect::LaneView;
 use crate::placement::Placement;
+use crate::room::Occupants;
 use crate::sites::Site;
 use crate::walk::Walk;
 use crate::warps::Warp;
@@ -69,6 +70,8 @@ pub struct Hits {
     pub left_to_filter: BTreeSet<ThreadId>,
     /// How often each warp has been moved out of the way of the next run.
     pub escorts: BTreeMap<ThreadId, u32>,
+    /// Each multiprocessor's warps when waiting blocks last had their chance to start.
+    pub filled: Occupants,
     /// Warps that have executed a `__brkpt()`, and have yet to be reported.
     own_breakpoints: BTreeSet<ThreadId>,
     /// How many warps have stopped in vain at each breakpoint.
@@ -85,6 +88,11 @@ pub struct Hits {
 }
 
 impl Hits {
+    /// Whether a warp is where it is for a reason, or the user has been shown it.
+    pub fn has_stopped(&self, id: ThreadId) -> bool {
+        self.seen_at.contains_key(&id) || self.held.contains(&id) || self.followed.contains(&id)
+    }
+
     /// Forgets where the warps were, and a fault.
     pub fn note_resumed(&mut self) {
         self.health = Health::Good;
@@ -93,6 +101,7 @@ impl Hits {
         self.trapped_at.clear();
         self.left_to_filter.clear();
         self.escorts.clear();
+        self.filled.clear();
         self.own_breakpoints.clear();
     }
 }

@@ -1,9 +1,13 @@
 //! Whether blocks are waiting to start, and where there is room for one.
 //!
-//! When the device goes on, the driver lifts all breakpoints to step the warps that have trapped. A
-//! block that starts on their multiprocessor meanwhile runs past, and so may hundreds after it.
+//! To take a warp off a breakpoint, the driver lifts them all for a moment. If any multiprocessor has
+//! room, a block starts meanwhile and runs past, and so do up to thousands after it. So a warp that
+//! has not trapped is moved first, and the blocks that start then are held.
 
 use std::collections::{BTreeMap, BTreeSet};
+
+use wb_sass::Flow;
+use wb_target::ThreadId;
 
 use crate::api::WarpSlot;
 use crate::card::{Card, Device, Grid};
@@ -11,6 +15,8 @@ use crate::warps::Warp;
 
 /// A device, and a multiprocessor of it.
 pub type Multiprocessor = (u32, u32);
+
+pub type Occupants = BTreeMap<Multiprocessor, Vec<ThreadId>>;
 
 /// How many warps of one kernel a multiprocessor has registers for.
 fn warps_by_registers(per_thread: u32) -> u64 {
@@ -64,11 +70,53 @@ impl Card {
         self.suspended && self.grids_with_blocks_waiting().all(|it| it.1.dispatch != dispatch)
     }
 
-    /// Those with warps that are not sure to be too full for a waiting block.
-    pub fn multiprocessors_with_room(&self) -> BTreeSet<Multiprocessor> {
+    /// Those that may have room, and whose warps are not the ones that they had after a filling.
+    pub fn multiprocessors_to_fill(&self) -> BTreeSet<Multiprocessor> {
+        let mut with_room = self.multiprocessors_with_room();
+        let now = std::cell::LazyCell::new(|| self.occupants());
+        with_room.retain(|place| self.hits.filled.get(place) != now.get(place));
+        with_room
+    }
+
+    pub fn occupants(&self) -> Occupants {
+        let mut all = Occupants::new();
+        for (&id, slot) in &self.slots {
+            all.entry((slot.device, slot.sm)).or_default().push(id);
+        }
+        all
+    }
+
+    /// A warp that has not trapped and can go on by an instruction, on as full a multiprocessor as
+    /// may be. Not a library's: the driver can hang in moving those.
+    pub fn warp_to_fill_with(&self, device: u32, walker: Option<ThreadId>) -> Option<ThreadId> {
+        let kernels = self.kernels_with_breakpoints();
+        let is_free = |&id: &ThreadId| {
+            let Ok((slot, warp)) = self.warp(id) else { return false };
+            let pc = warp.pc();
+            let is_plain = self.instruction_at(pc).is_some_and(|it| it.flow(pc) == Flow::Next);
+            let is_special =
+                warp.real_pc() != pc || self.sites.is_wanted(pc) || kernels.contains(&pc);
+            slot.device == device
+                && kernels.contains(&self.grid_of(slot, warp).info.entry)
+                && is_plain
+                && !is_special
+                && !warp.broken
+                && !self.hits.has_stopped(id)
+                && !self.needs_other_warps(id, warp)
+        };
+        let mut fullest_first: Vec<_> = self.occupants().into_values().collect();
+        fullest_first.sort_by_key(|warps| std::cmp::Reverse(warps.len()));
+        fullest_first.into_iter().flatten().filter(|&id| Some(id) != walker).find(is_free)
+    }
+
+    /// Those with warps that are not sure to be too full for a block that could come to a
+    /// breakpoint.
+    fn multiprocessors_with_room(&self) -> BTreeSet<Multiprocessor> {
         let mut with_room = BTreeSet::new();
         let residents = std::cell::LazyCell::new(|| self.residents());
-        for (&(index, number), grid) in self.grids_with_blocks_waiting() {
+        let kernels = std::cell::LazyCell::new(|| self.kernels_with_breakpoints());
+        let waiting = self.grids_with_blocks_waiting();
+        for (&(index, number), grid) in waiting.filter(|it| kernels.contains(&it.1.info.entry)) {
             let device = &self.devices[index as usize];
             for (&place, warps) in residents.iter().filter(|it| it.0.0 == index) {
                 let own: Vec<_> = warps.iter().filter(|it| it.1.grid == number).collect();

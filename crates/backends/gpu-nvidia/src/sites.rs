@@ -152,11 +152,16 @@ impl Card {
         Ok(())
     }
 
+    /// The entry of each kernel that could take a warp to one of the user's breakpoints.
+    pub fn kernels_with_breakpoints(&self) -> BTreeSet<u64> {
+        let addresses = self.sites.breakpoints.keys().chain(self.sites.checked.keys());
+        self.images.kernels_near(addresses.copied())
+    }
+
     /// For a move of some warps, in which no breakpoint may be in their way. New blocks can start
     /// meanwhile, so they are held at the start of each kernel that could take them to one.
     pub fn plant_for_move(&mut self, movers: &[ThreadId], stops: &[u64]) -> crate::api::Result {
-        let addresses = self.sites.breakpoints.keys().chain(self.sites.checked.keys());
-        let mut wanted = self.images.kernels_near(addresses.copied());
+        let mut wanted = self.kernels_with_breakpoints();
         for (_, warp) in movers.iter().filter_map(|&id| self.warp(id).ok()) {
             wanted.remove(&warp.pc());
         }

@@ -314,6 +314,8 @@ impl Card {
             self.events.extend(is_news.then_some(GpuEvent::WaveBlocked(walk.warp)));
             self.walk = Some(walk);
             return Ok(());
+        } else if self.fill_room(Some(walk.warp))? {
+            self.is_cut_short(&walk, was_faulted)
         } else {
             walk.moves += 1;
             self.move_alone(&mut walk)?;
