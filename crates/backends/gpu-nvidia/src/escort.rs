@@ -9,6 +9,7 @@ use wb_target::{GpuEvent, TargetResult, ThreadId};
 use crate::api::WarpSlot;
 use crate::card::Card;
 use crate::placement::Placement;
+use crate::room::count_unseen;
 use crate::short_move::ShortMove;
 use crate::sites::Site;
 use crate::warps::Warp;
@@ -109,9 +110,15 @@ impl Card {
         let to_fill = self.multiprocessors_to_fill();
         let Some(&(device, _)) = to_fill.first() else { return Ok(false) };
         if let Some(mover) = self.warp_to_fill_with(device, walker) {
+            let before = self.resident_blocks();
             self.escort(vec![mover], &self.zones())?;
             // It was in nobody's way.
             self.hits.escorts.remove(&mover);
+            if let count @ 1.. = count_unseen(&before, &self.resident_blocks()) {
+                self.events.push(GpuEvent::Warning(format!(
+                    "Up to {count} blocks may have passed breakpoints without stopping."
+                )));
+            }
         } else if self.hits.filled.is_empty() && to_fill.len() <= FEW {
             let warning = "If blocks of this launch have yet to start, some may now do so and \
                            pass breakpoints without stopping.";

@@ -2,7 +2,7 @@
 //!
 //! To take a warp off a breakpoint, the driver lifts them all for a moment. If any multiprocessor has
 //! room, a block starts meanwhile and runs past, and so do up to thousands after it. So a warp that
-//! has not trapped is moved first, and the blocks that start then are held.
+//! has not trapped is moved first, so that the blocks that start then can be held.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -39,7 +39,35 @@ fn most_blocks(capability: u16, shared_bytes: u32) -> usize {
     blocks.min((kilobytes << 10) / shared_bytes.max(1)) as usize
 }
 
+/// A block's launch, and its rank in that.
+pub type Block = (u64, u64);
+
+/// How many blocks come before those that have just started, but after all that were there. They
+/// had either ended already, or have run meanwhile.
+pub fn count_unseen(before: &BTreeSet<Block>, after: &BTreeSet<Block>) -> u64 {
+    let last = |blocks: &BTreeSet<Block>, launch| {
+        blocks.range((launch, 0)..=(launch, u64::MAX)).next_back().map(|&(_, rank)| rank)
+    };
+    let launches: BTreeSet<u64> = before.iter().map(|&(launch, _)| launch).collect();
+    let unseen_of = |launch| {
+        let (old, new) = (last(before, launch)?, last(after, launch)?);
+        Some(
+            new.checked_sub(old)?
+                - after.range((launch, old)..=(launch, new)).filter(|it| it.1 > old).count() as u64,
+        )
+    };
+    launches.into_iter().filter_map(unseen_of).sum()
+}
+
 impl Card {
+    pub fn resident_blocks(&self) -> BTreeSet<Block> {
+        let block_of = |(slot, warp): (WarpSlot, &Warp)| {
+            let grid = self.grid_of(slot, warp);
+            (grid.dispatch, grid.place(warp).1 / grid.warps_per_block())
+        };
+        self.slots.keys().filter_map(|&id| self.warp(id).ok()).map(block_of).collect()
+    }
+
     fn residents(&self) -> BTreeMap<Multiprocessor, Vec<(WarpSlot, &Warp)>> {
         let mut all: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (slot, warp) in self.slots.keys().filter_map(|&id| self.warp(id).ok()) {
@@ -144,6 +172,15 @@ mod tests {
     #[test]
     fn registers_are_given_out_in_eights_by_each_quarter() {
         assert_eq!([32, 33, 72, 168, 255].map(warps_by_registers), [64, 48, 28, 12, 8]);
+    }
+
+    #[test]
+    fn blocks_are_unseen_only_if_a_later_one_has_started() {
+        let before = BTreeSet::from([(1, 3), (1, 7), (2, 0)]);
+        let unseen = |after: &[Block]| count_unseen(&before, &after.iter().copied().collect());
+        assert_eq!(unseen(&[(1, 3), (1, 7), (1, 8), (2, 0), (3, 5)]), 0);
+        assert_eq!(unseen(&[(1, 3)]), 0);
+        assert_eq!(unseen(&[(1, 3), (1, 96), (1, 98), (2, 2)]), 88 + 1 + 1);
     }
 
     #[test]
