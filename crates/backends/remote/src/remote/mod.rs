@@ -33,6 +33,8 @@ pub struct Thread {
     signal: Option<Signal>,
     /// The pc and stack pointer at a breakpoint that it has left for a signal's handler.
     interrupted_at: Option<(u64, u64)>,
+    /// The breakpoint that it was to step over, but was stopped at again before its turn came.
+    yet_to_leave: Option<u64>,
 }
 
 pub enum Event {

@@ -134,8 +134,12 @@ impl Remote {
 
     /// Stubs differ in what they do with a thread that starts on a breakpoint, so none is let.
     fn go(&mut self) -> TargetResult<()> {
-        for (id, motion) in self.moving().into_iter().filter(|(_, motion)| motion.is_new) {
+        for (id, mut motion) in self.moving().into_iter().filter(|(_, motion)| motion.is_new) {
             let pc = self.stub.read_word(id, "rip").unwrap_or(0);
+            self.threads.entry(id).and_modify(|thread| {
+                motion.steps_over |= thread.yet_to_leave.take_if(|at| *at == pc).is_some();
+                thread.motion = Some(motion);
+            });
             let is_on_breakpoint = self.has_breakpoint(id, pc) && !self.are_lifted(id.process);
             if is_on_breakpoint && self.threads[&id].signal.is_none() {
                 if !motion.steps_over && self.admits(id, pc) {

@@ -23,8 +23,14 @@ impl Remote {
     }
 
     pub(super) fn report(&mut self, id: Id, reason: StopReason) {
-        self.hold(id);
         let pc = self.stub.read_word(id, "rip").unwrap_or(0);
+        if let Some(thread) = self.threads.get_mut(&id)
+            && reason == StopReason::Requested
+            && thread.motion.is_some_and(|motion| motion.is_new && motion.steps_over)
+        {
+            thread.yet_to_leave = Some(pc);
+        }
+        self.hold(id);
         let stop = Stop { thread: ThreadId(id.thread), pc, active_lanes: 1, reason };
         self.tell(id.process, Event::Plain(HostEvent::Stopped(stop)));
     }
